@@ -8,8 +8,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/jitprof/jitprof/agent/internal/tracker"
-	"github.com/jitprof/jitprof/agent/internal/window"
 	"github.com/jitprof/jitprof/bpf"
+	"github.com/jitprof/jitprof/internal/window"
 	"github.com/jitprof/jitprof/unwind"
 )
 

@@ -12,12 +12,12 @@ import (
 
 	"github.com/jitprof/jitprof/agent/internal/latewalk"
 	"github.com/jitprof/jitprof/agent/internal/tracker"
-	"github.com/jitprof/jitprof/agent/internal/wake"
-	"github.com/jitprof/jitprof/agent/internal/window"
 	"github.com/jitprof/jitprof/bpf"
 	"github.com/jitprof/jitprof/internal/mono"
 	"github.com/jitprof/jitprof/internal/sideband"
 	"github.com/jitprof/jitprof/internal/targetfs"
+	"github.com/jitprof/jitprof/internal/wake"
+	"github.com/jitprof/jitprof/internal/window"
 )
 
 const (

@@ -4,9 +4,9 @@ import (
 	"slices"
 
 	"github.com/jitprof/jitprof/agent/internal/tracker"
-	"github.com/jitprof/jitprof/agent/internal/window"
 	"github.com/jitprof/jitprof/bpf"
 	"github.com/jitprof/jitprof/internal/mono"
+	"github.com/jitprof/jitprof/internal/window"
 	"github.com/jitprof/jitprof/unwind"
 )
 

@@ -5,8 +5,8 @@ import (
 	"strings"
 
 	"github.com/jitprof/jitprof/agent/internal/tracker"
-	"github.com/jitprof/jitprof/agent/internal/window"
 	"github.com/jitprof/jitprof/internal/mono"
+	"github.com/jitprof/jitprof/internal/window"
 	"github.com/jitprof/jitprof/unwind"
 )
 

@@ -7,7 +7,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/jitprof/jitprof/agent/internal/window"
+	"github.com/jitprof/jitprof/internal/window"
 )
 
 const (

@@ -16,10 +16,10 @@ import (
 	"github.com/jitprof/jitprof/agent"
 	"github.com/jitprof/jitprof/exporters/localstore"
 	"github.com/jitprof/jitprof/exporters/parca"
-	"github.com/jitprof/jitprof/exporters/recent"
 	"github.com/jitprof/jitprof/internal/config"
 	"github.com/jitprof/jitprof/internal/kube"
 	"github.com/jitprof/jitprof/internal/labels"
+	"github.com/jitprof/jitprof/internal/recent"
 )
 
 type agentCommand struct {

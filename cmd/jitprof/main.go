@@ -18,6 +18,9 @@ type commandLine struct {
 	Agent   agentCommand   `cmd:"" help:"Profile continuously."`
 	Record  recordCommand  `cmd:"" help:"Take one profile of a command, of processes, of a cgroup or of the whole node."`
 	Inspect inspectCommand `cmd:"" help:"Describe a perf map or a jitdump."`
+	Doctor  doctorCommand  `cmd:"" help:"Say what stands between this host, or a process, and a good profile."`
+	Trace   traceCommand   `cmd:"" help:"Count and time every call of some functions."`
+	Convert convertCommand `cmd:"" help:"Convert between pprof and the formats of BOLT, LLVM and XRay."`
 }
 
 // streams is where a command prints.

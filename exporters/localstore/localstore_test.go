@@ -16,8 +16,8 @@ import (
 	"github.com/google/pprof/profile"
 	"golang.org/x/sys/unix"
 
-	"github.com/jitprof/jitprof/exporters/internal/proftest"
 	"github.com/jitprof/jitprof/exporters/localstore"
+	"github.com/jitprof/jitprof/internal/proftest"
 	"github.com/jitprof/jitprof/internal/testenv"
 )
 

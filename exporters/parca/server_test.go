@@ -14,9 +14,9 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/jitprof/jitprof/exporters/folded"
-	"github.com/jitprof/jitprof/exporters/internal/gz"
-	"github.com/jitprof/jitprof/exporters/internal/proftest"
+	"github.com/jitprof/jitprof/internal/gz"
 	"github.com/jitprof/jitprof/internal/parcatest"
+	"github.com/jitprof/jitprof/internal/proftest"
 )
 
 func expectSamples(t *testing.T, parca *parcatest.Server, selector string, want time.Duration) {

@@ -4,8 +4,8 @@ import (
 	"slices"
 
 	"github.com/jitprof/jitprof/agent/internal/binaries"
-	"github.com/jitprof/jitprof/agent/internal/jit"
 	"github.com/jitprof/jitprof/bpf"
+	"github.com/jitprof/jitprof/internal/jit"
 	"github.com/jitprof/jitprof/unwind"
 )
 

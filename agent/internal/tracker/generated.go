@@ -5,10 +5,10 @@ import (
 	"path"
 	"strings"
 
-	"github.com/jitprof/jitprof/agent/internal/jit"
 	"github.com/jitprof/jitprof/agent/internal/space"
 	"github.com/jitprof/jitprof/internal/addr"
 	"github.com/jitprof/jitprof/internal/gdbjit"
+	"github.com/jitprof/jitprof/internal/jit"
 	"github.com/jitprof/jitprof/internal/mono"
 	"github.com/jitprof/jitprof/internal/targetfs"
 	"github.com/jitprof/jitprof/jitmaps"

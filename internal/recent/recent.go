@@ -11,7 +11,7 @@ import (
 
 	"github.com/google/pprof/profile"
 
-	"github.com/jitprof/jitprof/exporters/internal/gz"
+	"github.com/jitprof/jitprof/internal/gz"
 )
 
 const (

@@ -8,14 +8,14 @@ import (
 	"slices"
 	"time"
 
-	"github.com/jitprof/jitprof/agent/internal/memo"
-	"github.com/jitprof/jitprof/agent/internal/wake"
 	"github.com/jitprof/jitprof/internal/addr"
 	"github.com/jitprof/jitprof/internal/gdbjit"
+	"github.com/jitprof/jitprof/internal/memo"
 	"github.com/jitprof/jitprof/internal/mono"
 	"github.com/jitprof/jitprof/internal/process"
 	"github.com/jitprof/jitprof/internal/stdiotail"
 	"github.com/jitprof/jitprof/internal/targetfs"
+	"github.com/jitprof/jitprof/internal/wake"
 	"github.com/jitprof/jitprof/jitmaps"
 	"github.com/jitprof/jitprof/unwind"
 )

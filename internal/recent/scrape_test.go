@@ -8,8 +8,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/jitprof/jitprof/exporters/internal/proftest"
 	"github.com/jitprof/jitprof/internal/parcatest"
+	"github.com/jitprof/jitprof/internal/proftest"
 )
 
 func TestParcaScrapes(t *testing.T) {

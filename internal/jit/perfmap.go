@@ -6,11 +6,11 @@ import (
 	"io/fs"
 	"time"
 
-	"github.com/jitprof/jitprof/agent/internal/wake"
 	"github.com/jitprof/jitprof/internal/mono"
 	"github.com/jitprof/jitprof/internal/process"
 	"github.com/jitprof/jitprof/internal/stdiotail"
 	"github.com/jitprof/jitprof/internal/targetfs"
+	"github.com/jitprof/jitprof/internal/wake"
 	"github.com/jitprof/jitprof/jitmaps"
 )
 

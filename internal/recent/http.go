@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/jitprof/jitprof/exporters/internal/gz"
+	"github.com/jitprof/jitprof/internal/gz"
 )
 
 const (

@@ -13,7 +13,7 @@ import (
 
 	"github.com/google/pprof/profile"
 
-	"github.com/jitprof/jitprof/exporters/internal/proftest"
+	"github.com/jitprof/jitprof/internal/proftest"
 	"github.com/jitprof/jitprof/internal/testenv"
 )
 

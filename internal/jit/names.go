@@ -3,11 +3,11 @@ package jit
 import (
 	"strings"
 
-	"github.com/jitprof/jitprof/agent/internal/window"
 	"github.com/jitprof/jitprof/internal/addr"
 	"github.com/jitprof/jitprof/internal/jitname"
 	"github.com/jitprof/jitprof/internal/mono"
 	"github.com/jitprof/jitprof/internal/symbolize"
+	"github.com/jitprof/jitprof/internal/window"
 	"github.com/jitprof/jitprof/jitmaps"
 )
 
