@@ -218,7 +218,7 @@ func (d *DumpFollower) load(r *jitdump.Record, f *timeline.Function) {
 	if !x.indexable(r.CodeSize) {
 		return
 	}
-	f.Name = string(r.Name)
+	f.Name, f.Load = string(r.Name), run.record(r.Offset)
 
 	holder, exactly := x.dumped.First(f.Start, f.End())
 	switch {
@@ -243,7 +243,7 @@ func (d *DumpFollower) load(r *jitdump.Record, f *timeline.Function) {
 		x.mapped.Erase(*mapped)
 	}
 	if x.addDumped(f) && mapped == nil {
-		x.functions++
+		x.count(f)
 	}
 }
 

@@ -10,6 +10,7 @@
 package jitmaps
 
 import (
+	"iter"
 	"math"
 	"strings"
 
@@ -37,6 +38,7 @@ type Index struct {
 	records        recordStore
 
 	functions, damaged, overLimit int
+	notify                        func(Entry)
 }
 
 // NewIndex returns an empty index.
@@ -52,12 +54,15 @@ type Code struct {
 	Size  uint64
 	// Name is as the runtime wrote it, and may hold any bytes.
 	Name string
+	// Born tells it from other versions at the same address. It is when a dump says that the code was
+	// loaded, or else when its entry appeared.
+	Born Time
 	// [Since, Until) is an interval around the queried time in which this answer holds for the
 	// queried address, as far as is known. Until is Forever while the code is live.
 	Since, Until Time
 
-	lines timeline.Record
-	moved bool
+	lines, load timeline.Record
+	moved       bool
 }
 
 // Lookup returns the code that held an address at a time.
@@ -68,8 +73,8 @@ func (x *Index) Lookup(a Addr, t Time) (Code, bool) {
 		return Code{}, false
 	}
 	return Code{
-		Start: f.Start, Size: uint64(f.Size), Name: f.Name, Since: found.Since, Until: found.Until,
-		lines: f.Lines, moved: f.Flags&timeline.Moved != 0,
+		Start: f.Start, Size: uint64(f.Size), Name: f.Name, Born: f.Born, Since: found.Since, Until: found.Until,
+		lines: f.Lines, load: f.Load, moved: f.Flags&timeline.Moved != 0,
 	}, true
 }
 
@@ -90,6 +95,31 @@ func (x *Index) at(a Addr, t Time) timeline.Answer {
 	winner.Since, winner.Until = max(d.Since, m.Since), min(d.Until, m.Until)
 	return winner
 }
+
+// Live yields the functions that hold an address now, in no order. Do not poll meanwhile.
+func (x *Index) Live() iter.Seq[Entry] {
+	return func(yield func(Entry) bool) {
+		for _, tl := range []*timeline.Timeline{&x.mapped, &x.dumped} {
+			for f := range tl.Named {
+				if !yield(entryOf(f)) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// Notify has each Poll call added with the functions that Stats.Functions counts, as it reads them.
+// added must not use the index.
+func (x *Index) Notify(added func(Entry)) { x.notify = added }
+
+func (x *Index) count(f *timeline.Function) {
+	if x.functions++; x.notify != nil {
+		x.notify(entryOf(f))
+	}
+}
+
+func entryOf(f *timeline.Function) Entry { return Entry{f.Start, uint64(f.Size), f.Name} }
 
 // Generation changes whenever the answer to an earlier question may have changed, also from
 // nothing to something. Until then, answers can be cached.

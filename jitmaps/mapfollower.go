@@ -140,7 +140,7 @@ func (m *MapFollower) add(line perfmap.Line) {
 	}
 	revived := holder == nil && m.revive(&f)
 	if x.insert(&x.mapped, &f) && !revived {
-		x.functions++
+		x.count(&f)
 	}
 }
 

@@ -75,6 +75,16 @@ func (x *Index) Line(c Code, a Addr) (file string, line int, ok bool) {
 	return s.lines.At(uint64(a-c.Start), c.Size, d.bias)
 }
 
+// Bytes returns c's machine code as its dump recorded it, which is before any patching. It reads the
+// dump. A perf map has no code, nor has a dump for code that has moved.
+func (x *Index) Bytes(c Code) ([]byte, bool) {
+	d := x.records.dumpOf(c.load)
+	if d == nil {
+		return nil, false
+	}
+	return jitdump.LoadedCode(d.reread(c.load, jitdump.Load), c.Size)
+}
+
 // EHFrame is the call frame information of some generated code.
 type EHFrame struct {
 	// Data is an .eh_frame section. It belongs to the caller.

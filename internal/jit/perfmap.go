@@ -26,7 +26,8 @@ type perfMap struct {
 	follower             *jitmaps.MapFollower
 	nameWatch, fileWatch *wake.Watch
 	// passedOver is the state of a file that was not taken. It gets another look when it changes.
-	passedOver targetfs.Info
+	passedOver    targetfs.Info
+	whyPassedOver error
 	// Until a map is found, /tmp is looked up again now and then: it may be mounted or made later.
 	nextReroot  mono.Time
 	rerootPause time.Duration
@@ -40,6 +41,9 @@ func (m *perfMap) begin(p *process.Process, index *jitmaps.Index, o Options) {
 }
 
 func (m *perfMap) watchName() {
+	if m.options.Waiter == nil {
+		return
+	}
 	m.nameWatch.Close()
 	m.nameWatch, _ = m.options.Waiter.WatchName(m.process.Tmp, m.name, m.options.MapChanged) // without it, times are coarser
 }
@@ -87,14 +91,14 @@ func (m *perfMap) follow() error {
 	case m.file != nil && info.ID == m.file.Opened().ID, info == m.passedOver:
 		return nil
 	case m.isLeftOver(info):
-		m.passedOver = info
+		m.passedOver, m.whyPassedOver = info, ErrLeftOver
 		return nil
 	}
 
 	_ = m.process.Refresh(m.process.PID) // it may have changed its user; if it has ended, the last one stands
 	file, err := tmp.Open(m.name, targetfs.Written)
 	if err != nil {
-		if errors.Is(err, targetfs.ErrRefused) {
+		if m.whyPassedOver = err; errors.Is(err, targetfs.ErrRefused) {
 			m.passedOver = info
 		}
 		return err
@@ -103,7 +107,9 @@ func (m *perfMap) follow() error {
 	m.file.Close()
 	m.file, m.content = file, stdiotail.New(file)
 	m.follower = m.index.FollowMap(m.content)
-	m.fileWatch, _ = m.options.Waiter.WatchFile(file, m.options.MapChanged)
+	if m.passedOver, m.whyPassedOver = (targetfs.Info{}), nil; m.options.Waiter != nil {
+		m.fileWatch, _ = m.options.Waiter.WatchFile(file, m.options.MapChanged)
+	}
 	return nil
 }
 

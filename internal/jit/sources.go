@@ -55,6 +55,7 @@ type Sources struct {
 }
 
 type dump struct {
+	path     string
 	file     *targetfs.File
 	content  *stdiotail.File
 	follower *jitmaps.DumpFollower
@@ -77,26 +78,29 @@ type Options struct {
 	// Began is when the process's program did. A perf map from before then is another's.
 	Began  mono.Time
 	Limits jitmaps.Limits
-	// Waiter calls MapChanged when the perf map should be polled at once, to give its new entries their time.
+	// Waiter, unless it is nil, calls MapChanged when the perf map should be polled at once, to give its new entries their time.
 	Waiter     *wake.Waiter
 	MapChanged func()
+	// Compiled, unless it is nil, is told of each function that the map and the dumps name.
+	Compiled func(jitmaps.Entry)
 }
 
 // Open begins to follow a process, which must stay open until End. Nothing is read before Poll.
 func Open(p *process.Process, o Options) *Sources {
 	s := &Sources{process: p, index: jitmaps.NewIndex(o.Limits), limits: o.Limits, holders: 1}
+	s.index.Notify(o.Compiled)
 	s.names.Limit, s.tables.Limit = maxNames, maxTables
 	s.perfMap.begin(p, s.index, o)
 	return s
 }
 
 // AddDump takes over a jitdump, unless it has that file already.
-func (s *Sources) AddDump(f *targetfs.File) {
+func (s *Sources) AddDump(f *targetfs.File, path string) {
 	if len(s.dumps) == maxDumps || slices.ContainsFunc(s.dumps, func(d *dump) bool { return d.file.Opened().ID == f.Opened().ID }) {
 		f.Close()
 		return
 	}
-	d := &dump{file: f, content: stdiotail.New(f), clockAhead: s.process.ClockAhead()}
+	d := &dump{path: path, file: f, content: stdiotail.New(f), clockAhead: s.process.ClockAhead()}
 	d.follow(s.index)
 	s.dumps = append(s.dumps, d)
 }

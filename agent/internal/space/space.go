@@ -3,13 +3,11 @@ package space
 
 import (
 	"iter"
-	"path"
 	"slices"
 	"sort"
-	"strconv"
-	"strings"
 
 	"github.com/jitprof/jitprof/internal/addr"
+	"github.com/jitprof/jitprof/internal/jit"
 	"github.com/jitprof/jitprof/internal/mono"
 	"github.com/jitprof/jitprof/internal/process"
 )
@@ -52,19 +50,8 @@ type Space struct {
 // IsGenerated reports whether a mapping is memory that a JIT writes to, and not a file's code. Some
 // JITs write through one shared mapping and run through another.
 func IsGenerated(m *process.Mapping) bool {
-	_, isDump := DumpPID(m.Path)
+	_, isDump := jit.DumpPID(m.Path)
 	return !isDump && m.Path != "[vdso]" && (m.File.Inode == 0 || m.Shared || m.Path == "/dev/zero" || m.Path == "/anon_hugepage")
-}
-
-// DumpPID recognises the path of a jitdump, which a JIT maps to announce it, and returns the PID in it.
-func DumpPID(file string) (int, bool) {
-	number, isJIT := strings.CutPrefix(path.Base(file), "jit-")
-	number, isDump := strings.CutSuffix(number, ".dump")
-	if !isJIT || !isDump {
-		return 0, false
-	}
-	pid, err := strconv.Atoi(number)
-	return pid, err == nil
 }
 
 // Clone returns the space of a forked child.

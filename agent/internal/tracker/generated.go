@@ -31,7 +31,7 @@ type generated struct {
 }
 
 func isDump(file *space.File) bool {
-	_, ok := space.DumpPID(file.Path)
+	_, ok := jit.DumpPID(file.Path)
 	return ok
 }
 
@@ -99,10 +99,9 @@ func (p *Program) findSources() {
 		if g.searched[file] {
 			continue
 		}
-		if pid, ok := space.DumpPID(file.Path); ok {
+		if isDump(file) {
 			g.searched[file] = true
-			// A forked child has its parent's mapping too, but not what that compiles later.
-			if pid == p.process.OwnPID || !p.process.NeverExeced {
+			if jit.OwnsDump(p.process, file.Path) {
 				p.openDump(file)
 			}
 			continue
@@ -131,7 +130,7 @@ func (p *Program) findSources() {
 
 func (p *Program) openDump(file *space.File) {
 	err := p.withFile(file, true, func(f *targetfs.File, _ *targetfs.Dir) error {
-		p.generated.sources.AddDump(f)
+		p.generated.sources.AddDump(f, file.Path)
 		return nil
 	})
 	if err != nil {

@@ -330,3 +330,12 @@ func (s *Scanner) Reread(w *window.Window, offset int64, kind Kind) ([]byte, boo
 	}
 	return data[:size], true
 }
+
+// LoadedCode returns the code of the given size that follows the name in a whole Load record.
+func LoadedCode(record []byte, size uint64) ([]byte, bool) {
+	_, code, _ := bytes.Cut(record[min(loadSize, len(record)):], []byte{0})
+	if uint64(len(code)) < size {
+		return nil, false
+	}
+	return code[:size], true
+}

@@ -13,6 +13,7 @@ type Function struct {
 	Start         addr.Virtual
 	Born          mono.Time
 	Lines, Frames Record
+	Load          Record // has its bytes
 	Size          uint32
 	pieces        uint16 // live spans
 	Flags         Flags

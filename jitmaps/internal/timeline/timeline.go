@@ -12,7 +12,8 @@ import (
 // slot locates a live function in the pages.
 type slot uint32
 
-const pageSize = 128
+// pageSize fills 8 KiB, with the allocator's header.
+const pageSize = 127
 
 // Timeline holds the live functions, and a bounded history of dead ones.
 type Timeline struct {
@@ -243,6 +244,15 @@ func (tl *Timeline) all() iter.Seq2[slot, *Function] {
 			if f := tl.function(s); f.pieces > 0 && !yield(s, f) {
 				return
 			}
+		}
+	}
+}
+
+// Named yields the live functions that have a name.
+func (tl *Timeline) Named(yield func(*Function) bool) {
+	for _, f := range tl.all() {
+		if f.Flags&Nameless == 0 && !yield(f) {
+			return
 		}
 	}
 }
