@@ -17,6 +17,7 @@ import (
 	"github.com/cilium/ebpf/rlimit"
 	"golang.org/x/sys/unix"
 
+	"github.com/jitprof/jitprof/internal/kernel"
 	"github.com/jitprof/jitprof/internal/perfevent"
 )
 
@@ -62,7 +63,7 @@ type objects struct {
 
 // Load loads the program, which samples nothing until Start.
 func Load(cfg Config) (*Sampler, error) {
-	if err := checkKernel(cfg.AllowUnsafeKernel); err != nil {
+	if err := kernel.Running().Check(cfg.AllowUnsafeKernel); err != nil {
 		return nil, err
 	}
 	_ = rlimit.RemoveMemlock() // matters only before Linux 5.11, where the load then reports it
@@ -113,18 +114,18 @@ func (cfg *Config) settings(types *btf.Cache) (samplerConfig, error) {
 		CopyStacks:   flag(!cfg.NoStackCopies),
 		Audit:        flag(cfg.audit),
 	}
-	kernel, err := types.Kernel()
+	spec, err := kernel.Types(types)
 	if err != nil {
-		return settings, fmt.Errorf("this kernel has no BTF; use one built with CONFIG_DEBUG_INFO_BTF: %w", err)
+		return settings, err
 	}
-	settings.HasTaskPtRegs = flag(hasHelper(kernel, asm.FnTaskPtRegs) && !cfg.assumeOldStack)
+	settings.HasTaskPtRegs = flag(hasHelper(spec, asm.FnTaskPtRegs) && !cfg.assumeOldStack)
 	return settings, cfg.Target.describe(&settings)
 }
 
 // hasHelper asks the kernel's types, which costs nothing, where a trial load would cost a verification.
-func hasHelper(kernel *btf.Spec, helper asm.BuiltinFunc) bool {
+func hasHelper(types *btf.Spec, helper asm.BuiltinFunc) bool {
 	var helpers *btf.Enum
-	if err := kernel.TypeByName("bpf_func_id", &helpers); err != nil {
+	if err := types.TypeByName("bpf_func_id", &helpers); err != nil {
 		return false
 	}
 	return len(helpers.Values) > int(helper)+1 // the last value is their count

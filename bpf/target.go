@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/jitprof/jitprof/internal/kernel"
 	"github.com/jitprof/jitprof/internal/mono"
 )
 
@@ -32,10 +33,7 @@ const (
 	scopeDescendants
 )
 
-// initialPIDNamespace is the kernel's PROC_PID_INIT_INO.
-const initialPIDNamespace = 0xeffffffc
-
-func (t *Target) describe(settings *samplerConfig) error {
+func (t *Target) describe(settings *samplerConfig) (err error) {
 	if flag(len(t.PIDs) > 0)+flag(t.Cgroup != "")+flag(t.DescendantsOf != 0) > 1 {
 		return errors.New("give only one kind of target: PIDs, a cgroup or a command")
 	}
@@ -50,14 +48,8 @@ func (t *Target) describe(settings *samplerConfig) error {
 		settings.Scope = scopeNode
 	}
 
-	var namespace unix.Stat_t
-	if err := unix.Stat("/proc/self/ns/pid", &namespace); err != nil {
-		return fmt.Errorf("/proc is not that of this PID namespace; mount it: %w", err)
-	}
-	if namespace.Ino != initialPIDNamespace {
-		settings.PidNamespace = uint32(namespace.Ino)
-	}
-	return nil
+	settings.PidNamespace, err = kernel.PIDNamespace()
+	return err
 }
 
 func (t *Target) fill(maps *samplerMaps) error {
