@@ -67,10 +67,9 @@ func (p *Process) frozen(tid int) bool {
 
 // FindThread returns the ID of its oldest thread of a name, or 0.
 func (p *Process) FindThread(comm string) int {
-	ids, _ := p.proc.ListEntry("task", maxThreads)
-	for _, id := range ids {
-		if name, _ := p.proc.ReadEntry("task/"+id+"/comm", maxEntrySize); string(name) == comm+"\n" {
-			return int(number(id, 10))
+	for _, id := range p.Threads() {
+		if name, _ := p.proc.ReadEntry(fmt.Sprintf("task/%d/comm", id), maxEntrySize); string(name) == comm+"\n" {
+			return id
 		}
 	}
 	return 0

@@ -107,7 +107,7 @@ func (p *Process) Refresh(tid int) error {
 		if err != nil {
 			return nil //nolint:nilerr // the next sample names another thread
 		}
-		if s, err := readStatus(thread); err != nil || s.tgid != p.PID {
+		if s, err := readStatus(thread); err != nil || s.Leader != p.PID {
 			return thread.Close()
 		}
 		p.closeThread()

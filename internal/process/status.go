@@ -14,6 +14,8 @@ import (
 type Status struct {
 	Comm string
 	PPID int
+	// Leader is its PID, even if it was opened by the ID of another of its threads.
+	Leader int
 	// OwnPID is its PID in its own namespace, by which it names its JIT files.
 	OwnPID int
 	User   targetfs.User
@@ -26,8 +28,6 @@ type Status struct {
 	MainExited bool
 	// CaughtSignals has bit n-1 set if it has a handler for signal n.
 	CaughtSignals uint64
-
-	tgid int
 }
 
 const (
@@ -90,8 +90,8 @@ func parseStatus(text string) Status {
 		last := values[strings.LastIndexByte(values, '\t')+1:]
 		switch key {
 		case "Tgid":
-			s.tgid = int(number(last, 10))
-			s.OwnPID = s.tgid // a kernel without PID namespaces has no NStgid
+			s.Leader = int(number(last, 10))
+			s.OwnPID = s.Leader // a kernel without PID namespaces has no NStgid
 		case "NStgid":
 			s.OwnPID = int(number(last, 10))
 		case "Uid":

@@ -129,6 +129,17 @@ func (d *Dir) EntryInfo(name string) (Info, error) {
 	return stall.Call(d.guard, d.resource, func() (Info, error) { return d.stat(name, 0) }, nil)
 }
 
+// EntryLink returns the text of a magic link in a /proc directory.
+func (d *Dir) EntryLink(name string) (string, error) {
+	return stall.Call(d.guard, d.resource, func() (string, error) {
+		return use(d.file, func(dir int) (string, error) {
+			text := make([]byte, unix.PathMax)
+			n, err := unix.Readlinkat(dir, name, text)
+			return string(text[:max(n, 0)]), err
+		})
+	}, nil)
+}
+
 func (d *Dir) openEntry(name string) (*os.File, error) {
 	fd, err := use(d.file, func(dir int) (int, error) {
 		return unix.Openat(dir, name, unix.O_RDONLY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
