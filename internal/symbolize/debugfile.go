@@ -93,8 +93,12 @@ func codeSections(f *objfile.File) []objfile.Range {
 	return code
 }
 
-// debugTable settles on a debug file, and indexes it.
-func (o *Object) debugTable() (*table, error) {
+// DebugFile returns the object's separate debug file, once it is verified, or nil. The file stays
+// readable until the object is closed.
+func (o *Object) DebugFile() *objfile.File { return o.debugFile() }
+
+// settleDebugFile closes every candidate but the one that belongs to the file.
+func (o *Object) settleDebugFile() (*objfile.File, error) {
 	if len(o.debug) == 0 {
 		return nil, objfile.ErrAbsent
 	}
@@ -107,7 +111,14 @@ func (o *Object) debugTable() (*table, error) {
 	}
 	_ = closeAll(o.debug[1:]) // they were only read
 	o.debug = o.debug[:1]
-	return o.cache.staticTable(o.debug[0].file)
+	return o.debug[0].file, nil
+}
+
+func (o *Object) debugTable() (*table, error) {
+	if o.debugFile() == nil {
+		return nil, objfile.ErrAbsent
+	}
+	return o.cache.staticTable(o.debugFile())
 }
 
 func (d debugFile) hasChecksumIn(f *objfile.File) bool {

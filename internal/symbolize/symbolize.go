@@ -30,11 +30,12 @@ type Object struct {
 	debug []debugFile // candidates, until the first use leaves at most one
 
 	// Each source is loaded when the first address needs it.
-	goTable func() *pclntab.Table
-	tables  []func() *table // the best first
-	stubs   func() []objfile.Stub
-	err     error
-	size    int64
+	debugFile func() *objfile.File
+	goTable   func() *pclntab.Table
+	tables    []func() *table // the best first
+	stubs     func() []objfile.Stub
+	err       error
+	size      int64
 }
 
 // Open prepares to name the code of f, which its process knows by path. Any separate debug file is
@@ -44,6 +45,7 @@ func (c *Cache) Open(f *objfile.File, path string, open DebugOpener) *Object {
 	if open != nil {
 		o.debug = findDebugFiles(f, path, open)
 	}
+	o.debugFile = lazily(o, "debug file", o.settleDebugFile)
 	o.goTable = lazily(o, "Go function table", f.GoTable)
 	o.tables = []func() *table{
 		lazily(o, "debug file", o.debugTable),
