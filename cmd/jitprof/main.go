@@ -21,6 +21,17 @@ type commandLine struct {
 	Doctor  doctorCommand  `cmd:"" help:"Say what stands between this host, or a process, and a good profile."`
 	Trace   traceCommand   `cmd:"" help:"Count and time every call of some functions."`
 	Convert convertCommand `cmd:"" help:"Convert between pprof and the formats of BOLT, LLVM and XRay."`
+
+	Completion completionCommand `cmd:"" help:"Print the script that completes jitprof's command line in a shell."`
+	Candidates candidatesCommand `cmd:"" name:"__complete" hidden:""`
+}
+
+func newParser(options ...kong.Option) *kong.Kong {
+	return kong.Must(&commandLine{}, append(options,
+		kong.Name("jitprof"),
+		kong.Description("An always-on profiler that gives whole, named stacks through JIT-compiled code."),
+		kong.Vars{"version": describeBuild()},
+	)...)
 }
 
 // streams is where a command prints.
@@ -35,12 +46,10 @@ func main() {
 	if len(os.Args) == 1 {
 		os.Args = append(os.Args, "--help")
 	}
-	parsed := kong.Parse(&commandLine{},
-		kong.Name("jitprof"),
-		kong.Description("An always-on profiler that gives whole, named stacks through JIT-compiled code."),
-		kong.Vars{"version": describeBuild()},
-	)
-	err := parsed.Run(&streams{os.Stdout, os.Stderr})
+	parser := newParser()
+	parsed, err := parser.Parse(os.Args[1:])
+	parser.FatalIfErrorf(err)
+	err = parsed.Run(&streams{os.Stdout, os.Stderr})
 	if status, reported := errors.AsType[exitStatus](err); reported {
 		os.Exit(int(status))
 	}

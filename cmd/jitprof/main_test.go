@@ -1,0 +1,59 @@
+package main
+
+import (
+	"os/exec"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/alecthomas/kong"
+
+	"github.com/jitprof/jitprof/internal/testenv"
+)
+
+// invocation finds jitprof's arguments in a line for a shell, up to a pipe, a redirection or the like.
+var invocation = regexp.MustCompile(`(?:^\s*|sudo |\(|\| )jitprof ((?:'[^']*'|"[^"]*"|[^|<>)&;#'"])+)`)
+
+func TestEveryCommandHasExamplesThatParse(t *testing.T) {
+	for _, command := range newParser().Model.Children {
+		if command.Hidden {
+			continue
+		}
+		t.Run(command.Name, func(t *testing.T) {
+			if command.Target.NumField() == 0 {
+				t.Skip("it has no arguments yet")
+			}
+			var help strings.Builder
+			_, _ = newParser(kong.Writers(&help, &help), kong.Exit(func(int) {})).Parse([]string{command.Name, "--help"})
+			_, examples, _ := strings.Cut(help.String(), "Example")
+			examples, _, _ = strings.Cut(examples, "\nArguments:")
+			examples, _, _ = strings.Cut(examples, "\nFlags:")
+
+			own := 0
+			for line := range strings.Lines(strings.ReplaceAll(examples, "\\\n", " ")) {
+				for _, match := range invocation.FindAllStringSubmatch(strings.TrimSpace(line), -1) {
+					parsed, err := newParser().Parse(shellWords(t, match[1]))
+					if err != nil {
+						t.Errorf("jitprof %s: %v", match[1], err)
+					} else if parsed.Selected().Name == command.Name {
+						own++
+					}
+				}
+			}
+			if own == 0 {
+				t.Errorf("its help has no example of it:\n%s", &help)
+			}
+		})
+	}
+}
+
+// shellWords has the shell split some text. A substituted command, such as pgrep, stands for a PID.
+func shellWords(t *testing.T, text string) []string {
+	t.Helper()
+	text = regexp.MustCompile(`\$\([^)]*\)?|\$[!$]`).ReplaceAllString(text, "1234")
+	out, err := exec.Command(testenv.Tool(t, "sh"), "-fc", `printf '%s\0' `+text).Output()
+	if err != nil {
+		t.Fatalf("%s: %v", text, err)
+	}
+	return strings.Split(strings.TrimSuffix(string(out), "\x00"), "\x00")
+}
