@@ -29,6 +29,8 @@ var (
 	ErrNotReady = errors.New("the JVM is not ready to be asked for its perf map")
 	// ErrUnsupported says that no request to this process ever will.
 	ErrUnsupported = errors.New("the JVM cannot be asked for its perf map")
+	// ErrDisabled comes with ErrUnsupported where a flag is the cause.
+	ErrDisabled = errors.New("it runs with -XX:+DisableAttachMechanism")
 )
 
 const (
@@ -72,7 +74,7 @@ func Prepare(j JVM) (*Request, error) {
 		return nil, err
 	}
 	if settings.disabled {
-		return nil, fmt.Errorf("%w: it runs with -XX:+DisableAttachMechanism", ErrUnsupported)
+		return nil, fmt.Errorf("%w: %w", ErrUnsupported, ErrDisabled)
 	}
 	own, err := j.Process.Clone()
 	if err != nil {
