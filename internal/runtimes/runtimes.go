@@ -14,8 +14,17 @@ type Runtime struct {
 	Name string
 	// Advice completes the sentence "To name its generated code, ...".
 	Advice string
+	// Args, after the program's name, follow the Advice, and so does Variable, which is NAME=VALUE. Either may be empty.
+	Args     []string
+	Variable string
+	// Always says that every program that it runs needs the switch, and not only one that turns a JIT on.
+	Always bool
+	// Path is the file that gave it away.
+	Path string
+
 	// files holds prefixes of the base names that give it away.
 	files []string
+	switches
 }
 
 // The names of what is no known runtime.
@@ -25,22 +34,64 @@ const (
 	Kernel = "kernel"
 )
 
+// The names of the runtimes whose advice depends on their version.
+const (
+	Java   = "java"
+	Python = "python"
+)
+
 // known is in order of precedence: Julia and PostgreSQL contain LLVM, and many programs embed Python.
 func known() []Runtime {
-	return []Runtime{
-		{"java", "start java with -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit, or give jitprof --jvm-perf-map", []string{"libjvm.so"}},
-		{"dotnet", "set DOTNET_PerfMapEnabled=1", []string{"libcoreclr.so"}},
-		{"julia", "set ENABLE_JITPROFILING=1", []string{"libjulia"}},
-		{"node", "start node with --perf-basic-prof, or with --perf-prof for source lines", []string{"node", "libnode.so"}},
-		{"erlang", "start erl with +JPperf true", []string{"beam.smp"}},
-		{"mono", "start mono with --jitmap", []string{"mono", "libmonosgen"}},
-		{"postgres", "set jit_profiling_support=on", []string{"postgres"}},
-		{"php", "set opcache.jit_debug=0x10", []string{"php", "libphp"}},
-		{"ruby", "start ruby with --yjit-perf or --zjit-perf", []string{"ruby", "libruby"}},
-		{"python", "start python with -X perf, or set PYTHONPERFSUPPORT=1 (3.12 or later)", []string{"python", "libpython"}},
-		{"wasmtime", "start wasmtime with --profile=jitdump", []string{"wasmtime", "libwasmtime"}},
-		{"llvm", "add ORC's PerfSupportPlugin, or the listener of createPerfJITEventListener", []string{"libLLVM"}},
-	}
+	const nonzero = `^0*[1-9]`
+	return []Runtime{{
+		Name: Java, files: []string{"libjvm.so"}, Always: true,
+		Advice: "start java with -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit, or give jitprof --jvm-perf-map",
+		switches: switches{
+			option: `-XX:\+DumpPerfMapAtExit`, optionVariables: []string{"JAVA_TOOL_OPTIONS", "JDK_JAVA_OPTIONS", "_JAVA_OPTIONS"},
+		},
+	}, {
+		Name: "dotnet", files: []string{"libcoreclr.so"}, Always: true,
+		Advice: "set DOTNET_PerfMapEnabled=1", Variable: "DOTNET_PerfMapEnabled=1",
+		switches: switches{variables: []string{"DOTNET_PerfMapEnabled", "COMPlus_PerfMapEnabled"}, value: `^[123]$`},
+	}, {
+		Name: "julia", files: []string{"libjulia"}, Always: true,
+		Advice: "set ENABLE_JITPROFILING=1", Variable: "ENABLE_JITPROFILING=1",
+		switches: switches{variables: []string{"ENABLE_JITPROFILING"}, value: nonzero},
+	}, {
+		Name: "node", files: []string{"node", "libnode.so"}, Always: true,
+		Advice: "start node with --perf-basic-prof, or with --perf-prof for source lines", Args: []string{"--perf-basic-prof"},
+		switches: switches{
+			option: `--perf[-_](?:basic[-_]prof(?:[-_]only[-_]functions)?|prof)`, optionVariables: []string{"NODE_OPTIONS"},
+			takesValue: `^(-[repC]|--(require|import|(experimental-)?loader|eval|print|env-file|conditions|title|input-type))$`,
+		},
+	}, {
+		Name: "erlang", files: []string{"beam.smp"}, Always: true,
+		Advice: "start erl with +JPperf true", Args: []string{"+JPperf", "true"},
+		switches: switches{option: `-JPperf (?:true|map|dump)`}, // as erl passes it on
+	}, {
+		Name: "mono", files: []string{"mono", "libmonosgen"}, Always: true,
+		Advice: "start mono with --jitmap", Args: []string{"--jitmap"},
+		switches: switches{option: `--jitmap`, optionVariables: []string{"MONO_ENV_OPTIONS"}, takesValue: `^--config$`},
+	}, {
+		Name: "postgres", files: []string{"postgres"}, Advice: "set jit_profiling_support=on",
+	}, {
+		Name: "php", files: []string{"php", "libphp"}, Advice: "set opcache.jit_debug=0x10",
+	}, {
+		Name: "ruby", files: []string{"ruby", "libruby"}, Advice: "start ruby with --yjit-perf or --zjit-perf",
+		switches: switches{option: `--[yz]jit-perf`, optionVariables: []string{"RUBYOPT"}},
+	}, {
+		Name: Python, files: []string{"python", "libpython"}, Always: true,
+		Advice: "start python with -X perf, or set PYTHONPERFSUPPORT=1", Args: []string{"-X", "perf"}, Variable: "PYTHONPERFSUPPORT=1",
+		switches: switches{
+			option: `-[a-zA-Z]*X ?perf(?:_jit)?`, takesValue: `^-[a-zA-Z]*[XW]$`,
+			variables: []string{"PYTHONPERFSUPPORT", "PYTHON_PERF_JIT_SUPPORT"}, value: nonzero, isolates: `-[bBdOPqsSuv]*[EI][a-zA-Z]*`,
+		},
+	}, {
+		Name: "wasmtime", files: []string{"wasmtime", "libwasmtime"}, Advice: "start wasmtime with --profile=jitdump",
+		switches: switches{option: `--profile[= ](?:jitdump|perfmap)`},
+	}, {
+		Name: "llvm", files: []string{"libLLVM"}, Advice: "add ORC's PerfSupportPlugin, or the listener of createPerfJITEventListener",
+	}}
 }
 
 // Detect returns the runtime of a process that maps the given paths.
@@ -49,9 +100,9 @@ func Detect(paths iter.Seq[string]) Runtime {
 	best := len(runtimes)
 	for p := range paths {
 		name := path.Base(p)
-		for i, runtime := range runtimes[:best] {
-			if runtime.owns(name) {
-				best = i
+		for i := range runtimes[:best] {
+			if runtimes[i].owns(name) {
+				best, runtimes[i].Path = i, p
 				break
 			}
 		}
@@ -61,6 +112,9 @@ func Detect(paths iter.Seq[string]) Runtime {
 	}
 	return runtimes[best]
 }
+
+// IsProgram reports whether an executable is the runtime's own, and so takes its Args. Other programs embed it.
+func (r *Runtime) IsProgram(executable string) bool { return r.owns(path.Base(executable)) }
 
 // owns accepts a version or a variant after a prefix, but no other word: python3.13, not node_exporter.
 func (r *Runtime) owns(name string) bool {
