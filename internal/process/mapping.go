@@ -18,6 +18,7 @@ type Mapping struct {
 	Offset     addr.FileOffset
 	File       targetfs.FileID // zero for anonymous memory
 	Shared     bool
+	Writable   bool
 	// Path is in the process's own root, without " (deleted)". It may be a name such as "[vdso]".
 	Path string
 }
@@ -51,7 +52,7 @@ func parseMappings(text string) []Mapping {
 			Start: addr.Virtual(number(start, 16)), End: addr.Virtual(number(end, 16)),
 			Offset: addr.FileOffset(number(fields[2], 16)),
 			File:   targetfs.FileID{Device: unix.Mkdev(uint32(number(major, 16)), uint32(number(minor, 16))), Inode: number(fields[4], 10)},
-			Shared: rights[3] == 's',
+			Shared: rights[3] == 's', Writable: rights[1] == 'w',
 		}
 		if len(fields) == 6 {
 			m.Path = strings.Clone(CleanPath(strings.TrimLeft(fields[5], " ")))

@@ -65,8 +65,8 @@ func decode(record []byte) (e Event, ok bool) {
 			Start: start, End: start + addr.Virtual(order.Uint64(body[16:])),
 			Offset: addr.FileOffset(order.Uint64(body[24:])),
 			File:   targetfs.FileID{Device: unix.Mkdev(uint32(u32(32)), uint32(u32(36))), Inode: order.Uint64(body[40:])},
-			Shared: u32(60)&unix.MAP_SHARED != 0,
-			Path:   process.CleanPath(unix.ByteSliceToString(body[64:])),
+			Shared: u32(60)&unix.MAP_SHARED != 0, Writable: u32(56)&unix.PROT_WRITE != 0,
+			Path: process.CleanPath(unix.ByteSliceToString(body[64:])),
 		}
 	}
 	return e, e.Kind != 0 && e.PID > 0 // a task outside the namespace has PID 0
