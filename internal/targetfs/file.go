@@ -89,6 +89,12 @@ func (f *File) readAt(p []byte, offset int64) (int, error) {
 	return n, err
 }
 
+// WithPath passes on a path that leads to this very file, for a kernel interface that takes no descriptor.
+func (f *File) WithPath(call func(path string) error) error {
+	_, err := use(f.file, func(fd int) (struct{}, error) { return struct{}{}, call(linkTo(fd)) })
+	return err
+}
+
 // Close closes the file. A nil File is closed already.
 func (f *File) Close() error {
 	switch {
