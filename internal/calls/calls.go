@@ -95,13 +95,15 @@ const (
 	Lost
 	// Unfinished is a call that was in progress when its strand or the trace ended.
 	Unfinished
+	// Counted is a call whose exit was not watched for. It has no length.
+	Counted
 )
 
 // Timed reports whether the call's exit was seen, so that its duration is known.
 func (o Outcome) Timed() bool { return o <= TailCalled }
 
 func (o Outcome) String() string {
-	return [...]string{"returned", "tail call", "unwound", "lost", "unfinished"}[o]
+	return [...]string{"returned", "tail call", "unwound", "lost", "unfinished", "not watched"}[o]
 }
 
 // FirstGoroutineTrack is above every thread id that Linux gives out.

@@ -101,6 +101,13 @@ func (p *Pairer) Add(e Event) {
 	}
 }
 
+// Count takes an entry to a function whose exits are not watched for.
+func (p *Pairer) Count(e Event) {
+	e.Kind = Entry
+	p.Add(e)
+	p.leave(p.recent, Counted)
+}
+
 // Gap says that events of any strand may have been lost here. A later exit could belong to a later
 // call, so the calls in progress end as Lost.
 func (p *Pairer) Gap() {
@@ -270,7 +277,7 @@ func (p *Pairer) leave(s *stack, outcome Outcome) {
 		p.stats.Lost++
 	case Unfinished:
 		p.stats.Unfinished++
-	default:
+	case Returned, TailCalled:
 		p.stats.Timed++
 	}
 	if depth > 0 {

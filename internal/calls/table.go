@@ -37,7 +37,7 @@ type Row struct {
 	Function Function
 	// Count is the calls that have ended, as in `llvm-xray account --deduce-sibling-calls`.
 	Count uint64
-	// Untimed is those of Count that were Unwound or Lost. The times below leave them out.
+	// Untimed is those of Count that were Unwound, Lost or Counted. The times below leave them out.
 	Untimed uint64
 	// Unfinished calls are not part of Count.
 	Unfinished uint64

@@ -16,16 +16,21 @@ import (
 // outcome as the argument "end".
 type Writer struct {
 	out       *bufio.Writer
-	functions calls.Functions
+	functions Names
 	origin    mono.Time
 	names     map[calls.FuncID][]byte
 	nextTrack uint32
 	separator string
 }
 
+// Names is a calls.Functions, or a pointer to one that is still growing.
+type Names interface {
+	Get(calls.FuncID) calls.Function
+}
+
 // NewWriter starts a trace. Its times count from origin, which must not be after any event: viewers
 // read times as floating point, and would lose the nanoseconds of large ones.
-func NewWriter(w io.Writer, functions calls.Functions, origin mono.Time) *Writer {
+func NewWriter(w io.Writer, functions Names, origin mono.Time) *Writer {
 	out := bufio.NewWriterSize(w, 64<<10)
 	fmt.Fprint(out, `{"displayTimeUnit":"ns","traceEvents":[`)
 	return &Writer{
