@@ -1,0 +1,110 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"path"
+	"path/filepath"
+	"time"
+
+	"github.com/jitprof/jitprof/internal/bolt"
+	"github.com/jitprof/jitprof/internal/objfile"
+)
+
+// dumpPatience is how long an instrumented program may take to finish the dump that it is writing.
+const dumpPatience = 10 * time.Second
+
+// fdataConverter adds up BOLT's profiles.
+type fdataConverter struct {
+	*conversion
+	sum      *bolt.Profile
+	original *bolt.Binary // nil without a binary
+}
+
+func (v *conversion) newFdataConverter() (*fdataConverter, error) {
+	if v.to != "pprof" && v.to != "folded" && v.to != "bolt" {
+		return nil, fmt.Errorf("%s converts to pprof, folded or bolt, not to %s", fdataInput, v.to)
+	}
+	c := &fdataConverter{conversion: v, sum: bolt.NewProfile()}
+	if v.binary != nil {
+		functions, err := bolt.ReadFunctions(v.binary.ELF)
+		if err != nil {
+			return nil, v.binaryError(err)
+		}
+		c.original = &bolt.Binary{Path: v.binary.Path, BuildID: v.binary.ELF.BuildID(), Functions: functions}
+	}
+	return c, nil
+}
+
+func (c *fdataConverter) add(in *input) error {
+	var data []byte
+	var err error
+	switch {
+	case in.size > maxInputSize:
+		err = errInputSize
+	case in.size < 0:
+		data, err = readLimited(in)
+	default:
+		data, err = bolt.ReadWhole(in.file, dumpPatience)
+	}
+	if err != nil {
+		return err
+	}
+	p, cut, err := bolt.Parse(data)
+	switch {
+	case err != nil:
+		return err
+	case cut:
+		c.note("%s is cut short; its unfinished last line is left out", in.file.Name())
+	case p.LacksEntries():
+		c.note("%s is not of a whole run: it is cut short, or was made without --instrumentation-no-counters-clear", in.file.Name())
+	}
+	return c.addProfile(p)
+}
+
+func (c *fdataConverter) addProfile(p *bolt.Profile) error {
+	if c.original != nil {
+		if err := c.original.Functions.Check(p); err != nil {
+			return fmt.Errorf("it is of another build than %s: %w", c.binary.Path, err)
+		}
+	}
+	return c.sum.Add(p)
+}
+
+func (c *fdataConverter) result() (result, error) {
+	switch {
+	case c.sum.Empty():
+		return result{}, errors.New("the profile is empty: nothing was counted")
+	case c.to == "bolt":
+		return result{write: c.sum.Write}, nil
+	case c.original != nil:
+		var err error
+		if c.original.Lines, err = c.binary.DebugInfo(); err != nil && !errors.Is(err, objfile.ErrAbsent) {
+			c.note("%v", c.binaryError(err))
+		}
+	}
+	return result{profile: c.sum.Pprof(c.original)}, nil
+}
+
+func (v *conversion) fromProcess(pid int) (result, error) {
+	chosen := v.binary
+	if chosen != nil && chosen.ELF.InstrumentedByBOLT() { // it can pick a file, but not explain the original's offsets
+		v.binary = nil
+	}
+	c, err := v.newFdataConverter()
+	if err != nil {
+		return result{}, err
+	}
+	p, file, err := bolt.ReadCounters(pid, func(file, buildID string) bool {
+		return chosen == nil || objfile.SameOrigin(buildID, chosen.ELF.BuildID()) ||
+			buildID == "" && chosen.ELF.BuildID() == "" && path.Base(file) == filepath.Base(chosen.Path)
+	})
+	if err == nil {
+		err = c.addProfile(p)
+	}
+	if err != nil {
+		return result{}, fmt.Errorf("process %d: %w", pid, err)
+	}
+	v.note("read the counters of %s; an indirect call is counted as an entry from [unknown], without its site", file)
+	return c.result()
+}

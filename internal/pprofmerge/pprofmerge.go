@@ -1,0 +1,98 @@
+// Package pprofmerge adds up pprof profiles.
+//
+// profile.Merge alone takes mappings of one build id for one file, which BOLT's variants of a program
+// are not, and adds counts that were sampled at different rates as if they weighed the same.
+package pprofmerge
+
+import (
+	"fmt"
+	"math"
+	"strings"
+
+	"github.com/google/pprof/profile"
+)
+
+// batch is the least number of samples for which a merge is worth its cost.
+const batch = 1 << 14
+
+// Sum is a running total. Its memory follows the distinct stacks, not the number of profiles.
+// The zero Sum is ready.
+type Sum struct {
+	parts   []*profile.Profile // what is merged so far, then the profiles added since
+	pending int
+}
+
+// Add takes over a profile. Counts of samples come to be in the shortest period of any profile.
+func (s *Sum) Add(p *profile.Profile) error {
+	if p.PeriodType == nil {
+		p.PeriodType = &profile.ValueType{}
+	}
+	if len(s.parts) > 0 {
+		if have, got := measures(s.parts[0]), measures(p); have != got {
+			return fmt.Errorf("it measures %s, and those before it %s", got, have)
+		}
+		for _, part := range s.parts {
+			resample(part, p.Period)
+		}
+		resample(p, s.parts[0].Period)
+	}
+	s.parts = append(s.parts, p)
+	if s.pending += len(p.Sample) + 1; s.pending < max(batch, len(s.parts[0].Sample)) {
+		return nil
+	}
+	_, err := s.Profile()
+	return err
+}
+
+// Profile returns the total so far. There must have been an Add.
+func (s *Sum) Profile() (*profile.Profile, error) {
+	merged, err := Merge(s.parts)
+	if err == nil {
+		s.parts, s.pending = []*profile.Profile{merged}, 0
+	}
+	return merged, err
+}
+
+// Merge is profile.Merge, except that it joins only the mappings of one file at one address. It spoils its inputs.
+func Merge(parts []*profile.Profile) (*profile.Profile, error) {
+	for _, p := range parts {
+		for _, m := range p.Mapping {
+			m.BuildID = fmt.Sprintf("%q %x\n%s", m.File, m.Start, m.BuildID)
+		}
+	}
+	merged, err := profile.Merge(parts)
+	if err != nil {
+		return nil, err
+	}
+	for _, m := range merged.Mapping {
+		_, m.BuildID, _ = strings.Cut(m.BuildID, "\n")
+	}
+	return merged, nil
+}
+
+func measures(p *profile.Profile) string {
+	var names []string
+	for _, t := range p.SampleType {
+		names = append(names, t.Type+"/"+t.Unit)
+	}
+	return strings.Join(names, " and ")
+}
+
+// resample scales a profile's counts to a period, if that is shorter than its own.
+func resample(p *profile.Profile, period int64) {
+	if period <= 0 || period >= p.Period {
+		return
+	}
+	for i, t := range p.SampleType {
+		if t.Type != "samples" {
+			continue
+		}
+		var carry float64 // most counts are 1, so rounding each alone would bias the total
+		for _, s := range p.Sample {
+			exact := carry + float64(s.Value[i])*float64(p.Period)/float64(period)
+			s.Value[i] = int64(math.Round(exact))
+			carry = exact - float64(s.Value[i])
+		}
+	}
+	p.Period = period
+}
