@@ -18,8 +18,6 @@ const (
 	sledSize   = 32
 	// In this version, which clang has written since 11, an address is relative to its own field.
 	sledVersion = 2
-	// MaxFunctions is the most that a map can have, and so the highest function id.
-	MaxFunctions = objfile.MaxDataSize / sledSize
 )
 
 // ErrNoMap reports a binary that has no sleds.
@@ -51,6 +49,13 @@ func (k SledKind) Event() (calls.Kind, bool) {
 	default:
 		return 0, false
 	}
+}
+
+func sledFor(kind calls.Kind, hasArgument bool) SledKind {
+	if hasArgument {
+		return SledEntryWithArgument
+	}
+	return [...]SledKind{calls.Entry: SledEntry, calls.Exit: SledExit, calls.TailExit: SledTailExit}[kind]
 }
 
 // A Sled is a place in the code that the compiler left free for a probe.

@@ -35,12 +35,14 @@ func WriteStub(w io.Writer, functions calls.Functions) error {
 		symbols = append(symbols, elf.Sym64{
 			Name: name(symbolFor(f)), Info: elf.ST_INFO(elf.STB_GLOBAL, elf.STT_FUNC), Shndx: textIndex, Value: address, Size: functionSize,
 		})
-		var sled [sledSize]byte
-		field := mapAddress + uint64(len(sleds))
-		binary.LittleEndian.PutUint64(sled[0:], address-field)
-		binary.LittleEndian.PutUint64(sled[8:], address-(field+8))
-		sled[16], sled[18] = byte(SledEntry), sledVersion
-		sleds = append(sleds, sled[:]...)
+		for kind := SledEntry; kind <= SledEntryWithArgument; kind++ { // all that a log can have, so that any fits
+			var sled [sledSize]byte
+			field := mapAddress + uint64(len(sleds))
+			binary.LittleEndian.PutUint64(sled[0:], address+uint64(kind)-field)
+			binary.LittleEndian.PutUint64(sled[8:], address-(field+8))
+			sled[16], sled[18] = byte(kind), sledVersion
+			sleds = append(sleds, sled[:]...)
+		}
 	}
 
 	// The machine is the same on every host, since the file has no code.

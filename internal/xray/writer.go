@@ -40,7 +40,7 @@ func NewWriter(w io.Writer) *Writer {
 	out := bufio.NewWriterSize(w, 64<<10)
 	var header [headerSize]byte
 	binary.LittleEndian.PutUint16(header[0:], basicVersion)
-	binary.LittleEndian.PutUint16(header[2:], uint16(Basic))
+	binary.LittleEndian.PutUint16(header[2:], modeBasic)
 	header[4] = 0b11 // The clock has a constant rate, and never stops.
 	binary.LittleEndian.PutUint64(header[8:], uint64(time.Second))
 	_, _ = out.Write(header[:]) // Any error stays for Close.
@@ -48,13 +48,7 @@ func NewWriter(w io.Writer) *Writer {
 }
 
 // Enter implements calls.Sink.
-func (w *Writer) Enter(c *calls.Call) {
-	if c.HasArgument {
-		w.add(c, SledEntryWithArgument, c.Start)
-	} else {
-		w.add(c, SledEntry, c.Start)
-	}
-}
+func (w *Writer) Enter(c *calls.Call) { w.add(c, sledFor(calls.Entry, c.HasArgument), c.Start) }
 
 // Leave implements calls.Sink.
 func (w *Writer) Leave(c *calls.Call) {
