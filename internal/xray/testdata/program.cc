@@ -87,9 +87,9 @@ TRACED void changes_cpu() {
   sink = 0;
 }
 
-// Long enough that the ticks do not fit in 32 bits, even at 1 GHz.
+// Long enough that the ticks do not fit in a signed delta, even at 1 GHz.
 TRACED void sleeps() {
-  usleep(4400000);
+  usleep(2200000);
   sink = 0;
 }
 
@@ -119,10 +119,7 @@ int main(int argc, char **argv) {
   }
 
   if (!strcmp(scene, "rounds")) rounds(500);
-  if (!strcmp(scene, "threads")) {
-    rounds(1);  // llvm-xray refuses a log whose first record is not its oldest.
-    in_threads(3, [](void *) -> void * { return rounds(500), nullptr; });
-  }
+  if (!strcmp(scene, "threads")) in_threads(3, [](void *) -> void * { return rounds(500), nullptr; });
   if (!strcmp(scene, "exceptions"))
     for (int n = 0; n < 100; n++) catcher(n);
   if (!strcmp(scene, "thread-ends")) {
