@@ -181,6 +181,14 @@ func TestGatewayWithASmallerMessageLimit(t *testing.T) {
 	expectCount(t, "sent", e.metrics.sentSamples, 20)
 }
 
+func TestPushFailsIfAnySeriesIsRejected(t *testing.T) {
+	c := Config{Address: serve(t, acceptAll, grpc.MaxRecvMsgSize(1000)), Insecure: true}
+	_, err := Push(t.Context(), c, window().Add("main", 1).Add("main", 1, "pod", strings.Repeat("x", 1000)).Profile)
+	if err == nil || !strings.Contains(err.Error(), "rejected") {
+		t.Errorf("got %v, want a rejection", err)
+	}
+}
+
 func TestTransientErrorsLoseNothing(t *testing.T) {
 	for _, code := range []codes.Code{codes.Unknown, codes.Internal, codes.ResourceExhausted, codes.PermissionDenied} {
 		t.Run(code.String(), func(t *testing.T) {

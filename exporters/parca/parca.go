@@ -1,5 +1,5 @@
 // Package parca pushes profiles to a Parca server, as parca_agent:samples:count:cpu:nanoseconds:delta
-// with one series for each label set.
+// with one series for each label set. Push sends a single profile of any type.
 //
 // Delivery is at least once while a window fits in the queue and the process lives. A request whose
 // answer is lost is sent again, and if Parca had stored it, Parca counts it twice. Every sample that
@@ -127,11 +127,15 @@ func (e *Exporter) Export(p *profile.Profile) error {
 		}
 		return err
 	}
+	return e.enqueue(cpuProfileName, p)
+}
 
+// enqueue queues the first sample type of p under a name.
+func (e *Exporter) enqueue(name string, p *profile.Profile) error {
 	limit := min(e.maxMessageBytes, preferredMessageBytes)
 	var all []series
 	var tooLarge int64
-	for _, g := range groupByLabels(p.Sample) {
+	for _, g := range groupByLabels(name, p.Sample) {
 		for _, s := range encode(p, *g, limit, &e.compressor) {
 			if s.bytes > e.maxMessageBytes {
 				tooLarge += s.samples

@@ -148,7 +148,7 @@ func TestSplittingKeepsEverySampleAndTheLimit(t *testing.T) {
 		p := proftest.Busy(time.Now(), samples, rapid.IntRange(1, 8).Draw(t, "pods")).Profile
 		before := p.String()
 		var all []series
-		for _, g := range groupByLabels(p.Sample) {
+		for _, g := range groupByLabels(cpuProfileName, p.Sample) {
 			all = append(all, encode(p, *g, limit, &compressor)...)
 		}
 		for _, b := range pack(all, limit) {

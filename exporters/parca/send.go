@@ -34,6 +34,7 @@ type sender struct {
 
 	successes                  uint64
 	lastErr                    error // nil after a success
+	rejection                  error // the reason for the last series that was dropped
 	outageLogged, rejectLogged time.Time
 }
 
@@ -125,6 +126,7 @@ func (s *sender) reject(b batch, err error) {
 		s.queue.settle(b.halves(), nil)
 		return
 	}
+	s.rejection = err
 	s.metrics.refused.Add(float64(b.samples()))
 	s.queue.settle(nil, nil)
 	if time.Since(s.rejectLogged) >= logInterval {
@@ -146,11 +148,17 @@ func (s *sender) fail(err error, connected bool) {
 	if time.Since(s.outageLogged) >= logInterval {
 		s.outageLogged = time.Now()
 		attrs := []any{"err", err}
-		if strings.Contains(err.Error(), "does not look like a TLS handshake") {
-			attrs = append(attrs, "hint", "the server speaks plaintext: set --remote-store-insecure")
+		if speaksPlaintext(err) {
+			attrs = append(attrs, "hint", plaintextHint)
 		}
 		s.logger.Warn("cannot write to Parca; profiles wait in the queue", attrs...)
 	}
+}
+
+const plaintextHint = "the server speaks plaintext: set --remote-store-insecure"
+
+func speaksPlaintext(err error) bool {
+	return err != nil && strings.Contains(err.Error(), "does not look like a TLS handshake")
 }
 
 type blame int

@@ -16,7 +16,7 @@ import (
 )
 
 // Parca's UI knows this name, and selects it by default.
-const profileName = "parca_agent"
+const cpuProfileName = "parca_agent"
 
 // A series is the samples of one label set in one window, ready to send.
 type series struct {
@@ -43,7 +43,7 @@ type group struct {
 }
 
 // groupByLabels is needed because Parca discards the labels of samples.
-func groupByLabels(samples []*profile.Sample) []*group {
+func groupByLabels(profileName string, samples []*profile.Sample) []*group {
 	var groups []*group
 	byText := map[string]*group{}
 	byMap := map[uintptr]*group{} // The samples of a process usually share one map.
@@ -54,7 +54,7 @@ func groupByLabels(samples []*profile.Sample) []*group {
 		identity := reflect.ValueOf(s.Label).Pointer()
 		g := byMap[identity]
 		if g == nil {
-			labels, text := labelSet(s.Label)
+			labels, text := labelSet(profileName, s.Label)
 			if g = byText[text]; g == nil {
 				g = &group{labels: labels}
 				byText[text] = g
@@ -75,7 +75,7 @@ func count(s *profile.Sample) int64 {
 }
 
 // labelSet returns a series' labels, and a text that only equal sets share.
-func labelSet(labels map[string][]string) (*storepb.LabelSet, string) {
+func labelSet(profileName string, labels map[string][]string) (*storepb.LabelSet, string) {
 	set := &storepb.LabelSet{Labels: []*storepb.Label{{Name: "__name__", Value: profileName}}}
 	var text strings.Builder
 	for _, name := range slices.Sorted(maps.Keys(labels)) {
@@ -135,8 +135,8 @@ func newBuilder(p *profile.Profile) *builder {
 		mappings:  map[*profile.Mapping]uint64{},
 		noStack:   []*profile.Location{{Line: []profile.Line{{Function: &profile.Function{Name: "[no stack]"}}}}},
 	}
-	b.out.SampleType = []*pprofpb.ValueType{{Type: b.text("samples"), Unit: b.text("count")}}
-	b.out.PeriodType = &pprofpb.ValueType{Type: b.text("cpu"), Unit: b.text("nanoseconds")} // The server exits without it.
+	b.out.SampleType = []*pprofpb.ValueType{{Type: b.text(p.SampleType[0].Type), Unit: b.text(p.SampleType[0].Unit)}}
+	b.out.PeriodType = &pprofpb.ValueType{Type: b.text(p.PeriodType.Type), Unit: b.text(p.PeriodType.Unit)} // The server exits without it.
 	return b
 }
 

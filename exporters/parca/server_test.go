@@ -129,7 +129,7 @@ func TestRejectedSeriesTakesNoOthersWithIt(t *testing.T) {
 	e := start(t, Config{Address: parca.Address, Insecure: true})
 	p := proftest.Busy(time.Now(), 70, 7).Profile
 	var all []series
-	for _, g := range groupByLabels(p.Sample) {
+	for _, g := range groupByLabels(cpuProfileName, p.Sample) {
 		all = append(all, encode(p, *g, preferredMessageBytes, new(gz.Compressor))...)
 	}
 	// Export lets through nothing that Parca rejects, so the duplicate label is put in behind it.

@@ -125,11 +125,22 @@ func (s *Server) Merge(selector string) *profile.Profile {
 // MergeBetween is like Merge, for the windows that start in a range of time.
 func (s *Server) MergeBetween(selector string, start, end time.Time) *profile.Profile {
 	s.tb.Helper()
+	return s.merge(CPU+selector, start, end)
+}
+
+// MergeType is like Merge, for a profile type other than CPU.
+func (s *Server) MergeType(profileType, selector string) *profile.Profile {
+	s.tb.Helper()
+	return s.merge(profileType+selector, time.Now().Add(-time.Hour), time.Now().Add(time.Minute))
+}
+
+func (s *Server) merge(query string, start, end time.Time) *profile.Profile {
+	s.tb.Helper()
 	response, err := s.Query.Query(s.context(), &querypb.QueryRequest{
 		Mode:       querypb.QueryRequest_MODE_MERGE,
 		ReportType: querypb.QueryRequest_REPORT_TYPE_PPROF,
 		Options: &querypb.QueryRequest_Merge{Merge: &querypb.MergeProfile{
-			Query: CPU + selector, Start: timestamppb.New(start), End: timestamppb.New(end),
+			Query: query, Start: timestamppb.New(start), End: timestamppb.New(end),
 		}},
 	})
 	if status.Code(err) == codes.NotFound {
