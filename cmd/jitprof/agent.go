@@ -60,7 +60,7 @@ type remoteStoreFlags struct {
 	BearerTokenFile        string            `placeholder:"FILE" help:"A file with such a token, which is read for each request."`
 	GRPCHeaders            map[string]string `name:"grpc-headers" placeholder:"KEY=VALUE;..." help:"Further headers."`
 	GRPCMaxCallSendMsgSize int               `name:"grpc-max-call-send-msg-size" default:"33554432" help:"The largest request, in bytes."`
-	FlushTimeout           time.Duration     `default:"20s" help:"How long to keep sending after SIGTERM."`
+	FlushTimeout           time.Duration     `default:"20s" help:"How long to keep trying to send before exiting."`
 }
 
 func (c *agentCommand) Help() string {
@@ -165,12 +165,18 @@ func newRegistry() *prometheus.Registry {
 }
 
 func (f *remoteStoreFlags) open(memoryBudget int64, log *slog.Logger, r prometheus.Registerer) (*parca.Exporter, error) {
-	return parca.New(parca.Config{
+	c := f.config()
+	c.MaxQueueBytes, c.Logger, c.Registerer = int(memoryBudget/4), log, r
+	return parca.New(c)
+}
+
+func (f *remoteStoreFlags) config() parca.Config {
+	return parca.Config{
 		Address: f.Address, Insecure: f.Insecure, InsecureSkipVerify: f.InsecureSkipVerify,
 		CAFile: f.CAFile, ClientCertFile: f.ClientCert, ClientKeyFile: f.ClientKey,
 		BearerToken: f.BearerToken, BearerTokenFile: f.BearerTokenFile, Headers: f.GRPCHeaders,
-		MaxMessageBytes: f.GRPCMaxCallSendMsgSize, MaxQueueBytes: int(memoryBudget / 4), Logger: log, Registerer: r,
-	})
+		MaxMessageBytes: f.GRPCMaxCallSendMsgSize,
+	}
 }
 
 // labeler follows the node's pods and the configuration file until ctx ends.

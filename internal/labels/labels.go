@@ -57,13 +57,8 @@ type Labeler struct {
 
 // New returns a Labeler with no relabelling rules.
 func New(c Config) (*Labeler, error) {
-	for name, value := range c.External {
-		if !validName(name) {
-			return nil, fmt.Errorf("external label %q needs a name of letters, digits and underscores that starts with neither a digit nor __", name)
-		}
-		if value == "" || value != clip(value, maxValueBytes) {
-			return nil, fmt.Errorf("external label %q needs a value of 1 to %d bytes of UTF-8", name, maxValueBytes)
-		}
+	if err := CheckExternal(c.External); err != nil {
+		return nil, err
 	}
 	var system unix.Utsname
 	if err := unix.Uname(&system); err != nil {
@@ -80,6 +75,19 @@ func New(c Config) (*Labeler, error) {
 	}
 	l.rules.Store(new([]*relabel.Config))
 	return l, nil
+}
+
+// CheckExternal checks the labels that a user has given.
+func CheckExternal(external map[string]string) error {
+	for name, value := range external {
+		if !validName(name) {
+			return fmt.Errorf("external label %q needs a name of letters, digits and underscores that starts with neither a digit nor __", name)
+		}
+		if value == "" || value != clip(value, maxValueBytes) {
+			return fmt.Errorf("external label %q needs a value of 1 to %d bytes of UTF-8", name, maxValueBytes)
+		}
+	}
+	return nil
 }
 
 // SetRules replaces the relabelling rules with validated ones, such as package config returns.
