@@ -7,7 +7,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"strings"
 	"time"
@@ -16,7 +15,6 @@ import (
 
 	"github.com/jitprof/jitprof/exporters/parca"
 	"github.com/jitprof/jitprof/internal/labels"
-	"github.com/jitprof/jitprof/internal/plaintext"
 )
 
 type pushFlags struct {
@@ -26,7 +24,10 @@ type pushFlags struct {
 
 func (f *pushFlags) wanted() bool { return f.RemoteStore.Address != "" }
 
-func (f *pushFlags) check() error {
+func (f *pushFlags) check(to string) error {
+	if f.wanted() && to != "pprof" {
+		return errors.New("--remote-store-address pushes a profile: give --to pprof")
+	}
 	if len(f.MetadataExternalLabels) > 0 && !f.wanted() {
 		return errors.New("--metadata-external-labels labels a push: give --remote-store-address too")
 	}
@@ -35,7 +36,7 @@ func (f *pushFlags) check() error {
 
 // push sends p with the labels, which replace any of the same name, and says where Parca has it. It
 // leaves p as it is.
-func (f *pushFlags) push(p *profile.Profile, stderr io.Writer) error {
+func (f *pushFlags) push(p *profile.Profile, note func(format string, args ...any)) error {
 	external := map[string][]string{}
 	for name, value := range f.MetadataExternalLabels {
 		external[name] = []string{value}
@@ -58,6 +59,6 @@ func (f *pushFlags) push(p *profile.Profile, stderr io.Writer) error {
 	if p.TimeNanos != 0 {
 		when = time.Unix(0, p.TimeNanos).UTC().Format(time.RFC3339)
 	}
-	fmt.Fprintf(stderr, "Pushed to Parca as %s, dated %s.\n", plaintext.Escape(strings.Join(types, " and ")), when)
+	note("pushed to Parca as %s, dated %s", strings.Join(types, " and "), when)
 	return nil
 }
