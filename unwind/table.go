@@ -10,6 +10,7 @@ import (
 
 	"github.com/jitprof/jitprof/internal/addr"
 	"github.com/jitprof/jitprof/internal/ehframe"
+	"github.com/jitprof/jitprof/unwind/internal/boltcode"
 	"github.com/jitprof/jitprof/unwind/internal/cfi"
 	"github.com/jitprof/jitprof/unwind/internal/goframe"
 	"github.com/jitprof/jitprof/unwind/internal/rule"
@@ -45,7 +46,7 @@ func Compile(frames EHFrame, goFunctions []GoFunction) (*Table, error) {
 	return compile(frames, goFunctions, arch())
 }
 
-func compile(frames EHFrame, goFunctions []GoFunction, arch rule.Arch) (*Table, error) {
+func compile(frames EHFrame, goFunctions []GoFunction, arch rule.Arch, marks ...boltcode.Mark) (*Table, error) {
 	section := ehframe.Section(frames)
 	count := section.MaxFDEs()
 	if count > maxFDEs {
@@ -69,10 +70,11 @@ func compile(frames EHFrame, goFunctions []GoFunction, arch rule.Arch) (*Table, 
 	})
 
 	var builder table.Builder
+	emit := boltcode.Correct(marks, func(pc uint64, r rule.Rule) { builder.Add(pc, r.Pack()) })
 	var limit uint64 // where spans overlap, the later one takes over
 	add := func(pc uint64, r rule.Rule) {
 		if pc < limit {
-			builder.Add(pc, r.Pack())
+			emit(pc, r)
 		}
 	}
 	program := goframe.NewProgram(goFunctions, arch)
@@ -99,6 +101,7 @@ func compile(frames EHFrame, goFunctions []GoFunction, arch rule.Arch) (*Table, 
 		})
 		add(uint64(f.End), rule.Rule{})
 	}
+	emit(math.MaxUint64, rule.Rule{}) // for the marks after the last span
 	pieces, err := builder.Table()
 	if err != nil {
 		return nil, err

@@ -1,6 +1,7 @@
 package objfile
 
 import (
+	"cmp"
 	"slices"
 	"strconv"
 	"strings"
@@ -30,4 +31,12 @@ const BOLTCounters = ".bolt.instr.counters"
 func (f *File) InstrumentedByBOLT() bool {
 	_, ok := f.Section(BOLTCounters)
 	return ok
+}
+
+// InstrumentedText returns the sections of the code that BOLT has instrumented and of its runtime, by
+// address. The original code, which stays in .bolt.org.text, is not among them.
+func (f *File) InstrumentedText() []Section {
+	text := slices.DeleteFunc(slices.Clone(f.sections), func(s Section) bool { return !s.Executable() || !strings.HasPrefix(s.Name, ".text") })
+	slices.SortFunc(text, func(a, b Section) int { return cmp.Compare(a.Address, b.Address) })
+	return text
 }

@@ -83,6 +83,9 @@ func (b *Binary) compileCFI() (*unwind.Table, error) {
 	if err != nil && !errors.Is(err, objfile.ErrAbsent) {
 		return nil, err
 	}
+	if b.elf.InstrumentedByBOLT() {
+		return b.compileInstrumented(unwind.EHFrame(section))
+	}
 	hash := sha256.New()
 	hash.Write(binary.LittleEndian.AppendUint64([]byte(".eh_frame"), section.Address))
 	hash.Write(binary.LittleEndian.AppendUint64(nil, section.Text))
@@ -90,6 +93,40 @@ func (b *Binary) compileCFI() (*unwind.Table, error) {
 	return b.cache.shared([sha256.Size]byte(hash.Sum(nil)), func() (*unwind.Table, error) {
 		return unwind.Compile(unwind.EHFrame(section), nil)
 	})
+}
+
+func (b *Binary) compileInstrumented(frames unwind.EHFrame) (*unwind.Table, error) {
+	counters, _ := b.elf.Section(objfile.BOLTCounters)
+	code := unwind.Instrumented{Counters: uint64(counters.Address), CountersEnd: uint64(counters.Range().End)}
+	if text := b.elf.InstrumentedText(); len(text) > 0 {
+		code.Start, code.End = uint64(text[0].Address), uint64(text[len(text)-1].Range().End)
+		code.Code = b.readSections(text, code.End-code.Start)
+	}
+	table, err := unwind.CompileInstrumented(frames, code)
+	if err != nil {
+		return nil, err
+	}
+	return b.cache.shared(table.Sum(), func() (*unwind.Table, error) { return table, nil })
+}
+
+// readSections returns sorted sections as they lie in memory, with zeros between them, or nil if it cannot.
+func (b *Binary) readSections(sections []objfile.Section, size uint64) []byte {
+	if size > objfile.MaxDataSize {
+		return nil
+	}
+	data := make([]byte, size)
+	var end uint64
+	for _, s := range sections {
+		start := uint64(s.Address - sections[0].Address)
+		if start < end || start > size || s.Size > size-start {
+			return nil
+		}
+		end = start + s.Size
+		if _, err := b.elf.ReadLink(data[start:end], s.Address); err != nil && s.Size > 0 {
+			return nil
+		}
+	}
+	return data
 }
 
 func (b *Binary) compileGo(start addr.Link) (*unwind.Table, error) {
