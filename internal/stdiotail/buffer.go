@@ -13,8 +13,8 @@ const (
 	// The pause between searches for the FILE doubles, since most writers have none.
 	firstPause = 100 * time.Millisecond
 	lastPause  = time.Minute
-	// settleTime is how long a write(2) of one buffer is given, where nothing else shows that there is none.
-	settleTime = 100 * time.Millisecond
+	// SettleTime is how long a write(2) of one buffer is given, where nothing else shows that there is none.
+	SettleTime = 100 * time.Millisecond
 )
 
 // buffer follows the FILE that writes to one file.
@@ -116,7 +116,7 @@ func (b *buffer) place(data []byte, s stream, file *targetfs.File, now mono.Time
 	if b.doubted == 0 {
 		b.doubted = now
 	}
-	return now.Sub(b.doubted) >= settleTime
+	return now.Sub(b.doubted) >= SettleTime
 }
 
 // overlap returns the length of the longest end of a that begins b, where a is no longer than b.

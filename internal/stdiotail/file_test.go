@@ -99,7 +99,7 @@ func TestView(t *testing.T) {
 	run("a tail that begins as the file ends", "w", func(_ *testing.T, s *subject) {
 		s.do("put a00", "flush -", "put 00b")
 		s.refresh()
-		s.skipped = settleTime
+		s.skipped = SettleTime
 		s.expect("a0000b")
 	})
 	run("a truncation under a writer that appends", "a", func(_ *testing.T, s *subject) {
