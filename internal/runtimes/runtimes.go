@@ -3,8 +3,11 @@
 package runtimes
 
 import (
+	"fmt"
 	"iter"
 	"path"
+	"regexp"
+	"strconv"
 	"strings"
 )
 
@@ -21,6 +24,9 @@ type Runtime struct {
 	Always bool
 	// Path is the file that gave it away.
 	Path string
+	// Version is known only where it changes the Advice. TooOld says that it has no switch.
+	Version string
+	TooOld  bool
 
 	// files holds prefixes of the base names that give it away.
 	files []string
@@ -100,8 +106,9 @@ func Detect(paths iter.Seq[string]) Runtime {
 	best := len(runtimes)
 	for p := range paths {
 		name := path.Base(p)
-		for i := range runtimes[:best] {
-			if runtimes[i].owns(name) {
+		for i := range runtimes[:min(best+1, len(runtimes))] {
+			// A program such as python may be no more than the launcher of its library.
+			if runtimes[i].owns(name) && (i < best || strings.HasPrefix(name, "lib")) {
 				best, runtimes[i].Path = i, p
 				break
 			}
@@ -110,7 +117,23 @@ func Detect(paths iter.Seq[string]) Runtime {
 	if best == len(runtimes) {
 		return Runtime{Name: Native, Advice: "have it write /tmp/perf-PID.map or a jitdump"}
 	}
-	return runtimes[best]
+	r := runtimes[best]
+	if version := pythonInName.FindStringSubmatch(path.Base(r.Path)); version != nil && r.Name == Python {
+		major, _ := strconv.Atoi(version[1])
+		minor, _ := strconv.Atoi(version[2])
+		r.SetPythonVersion(major, minor)
+	}
+	return r
+}
+
+var pythonInName = regexp.MustCompile(`python(\d)\.(\d\d?)`)
+
+// SetPythonVersion fits the advice to a version of CPython. Detect does so where a file's name tells it.
+func (r *Runtime) SetPythonVersion(major, minor int) {
+	r.Version = fmt.Sprintf("%d.%d", major, minor)
+	if r.TooOld = major < 3 || major == 3 && minor < 12; r.TooOld {
+		r.Advice, r.Args, r.Variable = "run the program on CPython 3.12 or later, which can name its functions", nil, ""
+	}
 }
 
 // IsProgram reports whether an executable is the runtime's own, and so takes its Args. Other programs embed it.

@@ -31,6 +31,23 @@ func TestDetect(t *testing.T) {
 	}
 }
 
+func TestAdviceFitsThePythonVersion(t *testing.T) {
+	for paths, hasSwitch := range map[string]bool{
+		"/usr/bin/python2.7":                      false,
+		"/usr/bin/python3.9":                      false,
+		"/usr/bin/python3.11":                     false,
+		"/env/bin/python /lib/libpython3.11.so.1": false,
+		"/usr/bin/python3.12":                     true,
+		"/usr/bin/uwsgi /lib/libpython3.14t.so.1": true,
+		"/opt/python3.9/newer/bin/python":         true,
+	} {
+		got := Detect(slices.Values(strings.Fields(paths)))
+		if strings.Contains(got.Advice, "-X perf") != hasSwitch || got.TooOld == hasSwitch {
+			t.Errorf("%s: the advice is %q", paths, got.Advice)
+		}
+	}
+}
+
 func TestGiven(t *testing.T) {
 	for command, want := range map[string]Given{
 		"node app.js":                                     {},

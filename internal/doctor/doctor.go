@@ -1,0 +1,29 @@
+// Package doctor says what stands between a host, or one of its processes, and a good profile. It
+// only reads the process, and samples nothing but that and itself.
+package doctor
+
+// Config says what to examine.
+type Config struct {
+	// PID is a process, or 0 for the host alone.
+	PID               int
+	AllowUnsafeKernel bool
+}
+
+// Examine runs the checks. With a process, it takes some seconds.
+func Examine(c Config) *Report {
+	r := &Report{}
+	h := readHost(c.AllowUnsafeKernel)
+	r.add(h.checks()...)
+	if c.PID != 0 {
+		examineProcess(r, h, c.PID)
+	}
+	switch {
+	case r.has(Problem):
+		r.Status = Problem
+	case r.has(Unknown):
+		r.Status = Unknown
+	default:
+		r.Status = OK
+	}
+	return r
+}
