@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"sort"
+	"time"
 
 	"github.com/jitprof/jitprof/internal/mono"
 )
@@ -29,7 +30,8 @@ type Stats struct {
 	Orphans uint64
 	// Gaps counts the times that events were lost, and Overflows the times that MaxOpenCalls was reached.
 	Gaps, Overflows uint64
-	// Backwards counts events that were older than the one before on their strand, and took its time.
+	// Backwards counts events that were older than the one before on their strand. Such an event takes that
+	// one's time, and those after it move along, so that only the calls around it are timed wrongly.
 	Backwards uint64
 }
 
@@ -70,6 +72,7 @@ type stack struct {
 	strand Strand
 	track  uint32
 	last   mono.Time
+	shift  time.Duration // what is added to the clock since it went back
 	calls  []Call
 	index  map[FuncID]int // how many of calls each function has; nil until needed
 }
@@ -90,8 +93,12 @@ func (p *Pairer) Add(e Event) {
 		p.closeAll(Lost)
 	}
 	s := p.stack(e)
-	if e.Time < s.last {
+	if len(s.calls) == 0 && e.Time >= s.last {
+		s.shift = 0
+	}
+	if e.Time = e.Time.Add(min(s.shift, mono.Forever.Sub(max(e.Time, 0)))); e.Time < s.last {
 		p.stats.Backwards++
+		s.shift += s.last.Sub(e.Time)
 		e.Time = s.last
 	}
 	if e.Kind == Entry {

@@ -122,6 +122,22 @@ func TestEverythingIrregularIsCounted(t *testing.T) {
 	}
 }
 
+func TestCallsAfterAStepOfTheClockKeepTheirLengths(t *testing.T) {
+	r := newRecorder(t.Fatalf)
+	p := NewPairer(r)
+	for i, at := range []mono.Time{1000, 1010, 100, 120, 200, 230, 2000, 2040} {
+		p.Add(Event{Function: 1, Kind: Kind(i % 2), Time: at})
+	}
+	for i, c := range r.ended {
+		if want := time.Duration(10 * (i + 1)); c.Duration() != want {
+			t.Errorf("call %d took %v, want %v", i, c.Duration(), want)
+		}
+	}
+	if p.Stats().Backwards != 1 || r.ended[3].Start != 2000 {
+		t.Errorf("got %+v, and a last call at %d", p.Stats(), r.ended[3].Start)
+	}
+}
+
 func check(t *testing.T, property func(*rapid.T)) {
 	if seed := flag.Lookup("rapid.seed").Value; seed.String() == "0" {
 		_ = seed.Set("1")

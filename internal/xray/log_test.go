@@ -283,10 +283,11 @@ func fuzzLog(f *testing.F, options string, scenes ...string) {
 		_ = l.Fits(p.sleds)
 		var all entries
 		table, stacks := calls.NewTable(), calls.NewProfile()
-		must(t, l.Replay(calls.NewPairer(&all, table, stacks), nil))
+		pairer := calls.NewPairer(&all, table, stacks)
+		must(t, l.Replay(pairer, nil))
 		must(t, stacks.Build(nil, time.Now(), l.End.Sub(l.Start)).CheckValid())
 		for _, c := range all {
-			if c.Start < l.Start || c.Start > l.End {
+			if c.Start < l.Start || c.Start > l.End && pairer.Stats().Backwards == 0 {
 				t.Fatalf("%+v is outside %d to %d", c, l.Start, l.End)
 			}
 		}
