@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 
 	"github.com/google/pprof/profile"
 
@@ -13,11 +14,13 @@ import (
 )
 
 type convertCommand struct {
-	To     string   `required:"" enum:"pprof,folded,bolt,llvm-sample" placeholder:"FORMAT" help:"pprof, folded, bolt or llvm-sample."`
+	To     string   `required:"" enum:"pprof,folded,bolt,llvm-sample,table,chrome" placeholder:"FORMAT" help:"pprof, folded, bolt, llvm-sample, table or chrome."`
 	Binary string   `placeholder:"FILE" help:"The program or library that the result is about, not stripped."`
-	Output string   `short:"o" default:"-" placeholder:"FILE" help:"Where to write. The default, -, is standard output."`
+	Output string   `short:"o" placeholder:"FILE" help:"Where to write. The default is standard output, or with --remote-store-address nowhere."`
 	PID    int      `name:"pid" placeholder:"N" help:"In the place of files, read the counters of a running process that BOLT has instrumented."`
 	Inputs []string `arg:"" optional:"" name:"input" help:"Files of one kind, or directories of them, such as the agent's local store. - is standard input."`
+
+	Push pushFlags `embed:""`
 }
 
 func (c *convertCommand) Help() string {
@@ -26,6 +29,7 @@ func (c *convertCommand) Help() string {
   From              To
   pprof             pprof, folded; with --binary also bolt, llvm-sample
   BOLT fdata, --pid pprof, folded, bolt
+  XRay log          pprof, folded, table, chrome
 
 With --binary, only the samples of that very build count.
 
@@ -34,7 +38,9 @@ Examples:
   jitprof convert --to bolt --binary app -o app.fdata jitprof.pb.gz
   jitprof convert --to llvm-sample --binary app -o app.prof jitprof.pb.gz
   sudo jitprof convert --to pprof --binary app -o default.pgo /var/lib/jitprof
-  sudo jitprof convert --to bolt --pid 1234 -o app.fdata`
+  sudo jitprof convert --to bolt --pid 1234 -o app.fdata
+  jitprof convert --to table --binary app xray-log.app.*
+  jitprof convert --to pprof --binary app --remote-store-address=127.0.0.1:7070 --remote-store-insecure xray-log.app.*`
 }
 
 // conversion is one run of the command.
@@ -53,6 +59,14 @@ type result struct {
 func (c *convertCommand) Run(out *streams) error {
 	if (c.PID != 0) == (len(c.Inputs) > 0) {
 		return errors.New("give either files to convert or --pid")
+	}
+	if err := c.Push.check(c.To); err != nil {
+		return err
+	}
+	if c.Output == "" && c.Push.wanted() {
+		c.Output = os.DevNull
+	} else if c.Output == "" {
+		c.Output = "-"
 	}
 	if c.To == "pprof" && c.Output == "-" && isTerminal(out.stdout) {
 		return errors.New("a pprof profile is binary; give -o FILE, or --to folded")
@@ -88,7 +102,10 @@ func (c *convertCommand) Run(out *streams) error {
 	case c.To == "folded":
 		return file.fill(func(w io.Writer) error { return folded.Write(w, r.profile) })
 	}
-	return file.fill(r.profile.Write)
+	if err := file.fill(r.profile.Write); err != nil || !c.Push.wanted() {
+		return err
+	}
+	return c.Push.push(r.profile, v.note)
 }
 
 func (v *conversion) note(format string, args ...any) {

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/jitprof/jitprof/internal/bolt"
+	"github.com/jitprof/jitprof/internal/xray"
 )
 
 // maxInputSize limits a file that is read into memory, once it is decompressed.
@@ -22,8 +23,10 @@ var errInputSize = fmt.Errorf("it is over the limit of %d MiB", maxInputSize>>20
 type inputKind string
 
 const (
+	emptyInput inputKind = "empty"
 	pprofInput inputKind = "a pprof profile"
 	fdataInput inputKind = "BOLT's fdata"
+	xrayInput  inputKind = "an XRay log"
 )
 
 // inputPath names a file. One that was found in a directory may be gone when its turn comes, as an
@@ -59,12 +62,12 @@ func listInputs(arguments []string) ([]inputPath, error) {
 		}
 		before := len(paths)
 		for _, e := range entries {
-			if name := e.Name(); name[0] != '.' && (strings.HasSuffix(name, ".pb.gz") || strings.HasSuffix(name, ".fdata")) {
+			if name := e.Name(); name[0] != '.' && (strings.HasSuffix(name, ".pb.gz") || strings.HasSuffix(name, ".fdata") || strings.HasPrefix(name, "xray-log.")) {
 				paths = append(paths, inputPath{filepath.Join(argument, name), true})
 			}
 		}
 		if len(paths) == before {
-			return nil, fmt.Errorf("the directory %s has no .pb.gz or .fdata files", argument)
+			return nil, fmt.Errorf("the directory %s has no .pb.gz, .fdata or xray-log.* files", argument)
 		}
 	}
 	return paths, nil
@@ -75,45 +78,36 @@ func (v *conversion) fromFiles(paths []inputPath) (result, error) {
 	var sumKind inputKind
 	var empty []string
 	add := func(in *input) error {
-		head, err := in.Peek(in.Size())
-		if err != nil && !errors.Is(err, io.EOF) {
-			return errors.Unwrap(err)
-		}
-		// The watcher of an instrumented program empties its file before each dump.
-		if len(head) == 0 && in.size == 0 {
-			if head, err = bolt.ReadWhole(in.file, dumpPatience); err != nil {
-				return err
-			}
-		}
-		if len(head) == 0 {
+		named := func(err error) error { return fmt.Errorf("%s: %w", in.file.Name(), err) }
+		switch kind, err := in.kind(); {
+		case err != nil:
+			return named(err)
+		case kind == emptyInput:
 			empty = append(empty, in.file.Name())
 			return nil
-		}
-		kind, err := kindOf(head)
-		switch {
-		case err != nil:
-			return err
 		case sum == nil:
 			if sum, err = v.newConverter(kind); err != nil {
 				return err
 			}
 			sumKind = kind
 		case kind != sumKind:
-			return fmt.Errorf("it is %s, which does not add up with %s", kind, sumKind)
+			return named(fmt.Errorf("it is %s, which does not add up with %s", kind, sumKind))
 		}
-		return sum.add(in)
+		if err := sum.add(in); err != nil {
+			return named(err)
+		}
+		return nil
 	}
 	for _, path := range paths {
 		in, err := openInput(path.name)
-		if path.listed && errors.Is(err, fs.ErrNotExist) {
+		if err == nil {
+			err = add(in)
+			in.file.Close()
+		} else if path.listed && errors.Is(err, fs.ErrNotExist) {
 			continue
-		} else if err != nil {
-			return result{}, err
 		}
-		err = add(in)
-		in.file.Close()
 		if err != nil {
-			return result{}, fmt.Errorf("%s: %w", path.name, err)
+			return result{}, err
 		}
 	}
 	if sum == nil {
@@ -140,12 +134,22 @@ func openInput(name string) (*input, error) {
 	return in, nil
 }
 
-func kindOf(head []byte) (inputKind, error) {
+func (in *input) kind() (inputKind, error) {
+	head, err := in.Peek(in.Size())
+	if len(head) == 0 && in.size >= 0 { // the watcher of an instrumented program empties its file before each dump
+		head, err = bolt.ReadWhole(in.file, dumpPatience)
+	}
 	switch {
+	case err != nil && !errors.Is(err, io.EOF):
+		return "", err
+	case len(head) == 0:
+		return emptyInput, nil
 	case bytes.HasPrefix(head, []byte("\x7fELF")):
 		return "", errors.New("it is a program, not a profile; give it with --binary")
 	case bytes.HasPrefix(head, []byte("PERFILE2")):
 		return "", errors.New("it is perf's data, which perf2bolt and llvm-profgen read")
+	case xray.IsLog(head):
+		return xrayInput, nil
 	case bolt.IsFdata(head):
 		return fdataInput, nil
 	}
@@ -153,7 +157,12 @@ func kindOf(head []byte) (inputKind, error) {
 }
 
 func (v *conversion) newConverter(kind inputKind) (converter, error) {
-	if kind == fdataInput {
+	switch {
+	case kind == xrayInput:
+		return v.newXRayConverter()
+	case v.to == "table" || v.to == "chrome":
+		return nil, fmt.Errorf("--to %s needs an XRay log, and the input is none", v.to)
+	case kind == fdataInput:
 		return v.newFdataConverter()
 	}
 	return v.newPprofConverter()

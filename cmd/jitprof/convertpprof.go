@@ -93,7 +93,7 @@ func readPprof(in *input) (*profile.Profile, error) {
 	}
 	p, err := profile.ParseUncompressed(data)
 	if err != nil || len(p.SampleType) == 0 {
-		return nil, errors.New("it is neither a pprof profile nor BOLT's fdata")
+		return nil, errors.New("it is neither a pprof profile, BOLT's fdata nor an XRay log")
 	}
 	return p, p.CheckValid()
 }

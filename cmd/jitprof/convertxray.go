@@ -18,7 +18,6 @@ import (
 	"github.com/jitprof/jitprof/internal/chrometrace"
 	"github.com/jitprof/jitprof/internal/mono"
 	"github.com/jitprof/jitprof/internal/plaintext"
-	"github.com/jitprof/jitprof/internal/symbolize"
 	"github.com/jitprof/jitprof/internal/xray"
 )
 
@@ -46,7 +45,7 @@ func (v *conversion) newXRayConverter() (converter, error) {
 	if c.sleds, err = xray.ReadMap(v.binary.ELF); err != nil {
 		return nil, v.binaryError(err)
 	}
-	c.functions = c.sleds.Functions(v.binary.ELF, v.binary.Path, symbolize.NewCache().Open(v.binary.ELF, v.binary.Path, nil))
+	c.functions = c.sleds.Functions(v.binary.ELF, v.binary.Path, v.binary.Names())
 	return c, nil
 }
 

@@ -71,6 +71,9 @@ func openRegular(path string) (*os.File, int64, error) {
 	return f, info.Size(), nil
 }
 
+// Names names the program's code, with the help of any debug file.
+func (p *Program) Names() *symbolize.Object { return p.names }
+
 // Close closes the program's files.
 func (p *Program) Close() error { return errors.Join(p.names.Close(), p.file.Close()) }
 
