@@ -5,6 +5,8 @@ import (
 	"log/slog"
 
 	"github.com/google/pprof/profile"
+
+	"github.com/jitprof/jitprof/internal/activity"
 )
 
 // maxBacklog is the windows that may wait for an exporter that is slow, such as one on a stalled disk.
@@ -12,21 +14,23 @@ const maxBacklog = 4
 
 // finished is a window's profile, and the number of its samples that have a stack.
 type finished struct {
-	profile *profile.Profile
-	samples int64
+	profile  *profile.Profile
+	samples  int64
+	activity *activity.Window
 }
 
 // exportQueue runs the exporters on a goroutine of their own.
 type exportQueue struct {
 	exporters []Exporter
+	observer  activity.Observer
 	log       *slog.Logger
 	metrics   *metrics
 	queue     chan finished
 	done      chan struct{}
 }
 
-func newExportQueue(exporters []Exporter, log *slog.Logger, m *metrics) *exportQueue {
-	q := &exportQueue{exporters, log, m, make(chan finished, maxBacklog), make(chan struct{})}
+func newExportQueue(exporters []Exporter, observer activity.Observer, log *slog.Logger, m *metrics) *exportQueue {
+	q := &exportQueue{exporters, observer, log, m, make(chan finished, maxBacklog), make(chan struct{})}
 	go func() {
 		defer close(q.done)
 		failing := false
@@ -42,6 +46,9 @@ func newExportQueue(exporters []Exporter, log *slog.Logger, m *metrics) *exportQ
 }
 
 func (q *exportQueue) export(p finished) (err error) {
+	if q.observer != nil {
+		q.observer.Observe(p.activity)
+	}
 	for _, exporter := range q.exporters {
 		err = errors.Join(err, exporter.Export(p.profile))
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -13,6 +14,7 @@ import (
 	"github.com/jitprof/jitprof/agent/internal/latewalk"
 	"github.com/jitprof/jitprof/agent/internal/tracker"
 	"github.com/jitprof/jitprof/bpf"
+	"github.com/jitprof/jitprof/internal/activity"
 	"github.com/jitprof/jitprof/internal/mono"
 	"github.com/jitprof/jitprof/internal/sideband"
 	"github.com/jitprof/jitprof/internal/targetfs"
@@ -34,16 +36,17 @@ type pipeline struct {
 	Config
 	period time.Duration
 
-	waiter  *wake.Waiter
-	events  *sideband.Stream
-	sampler *bpf.Sampler
-	tracker *tracker.Tracker
-	walker  latewalk.Walker
-	kernel  *kernelNames
-	window  *window.Window[*tracker.Workload]
-	export  *exportQueue
-	metrics *metrics
-	summary Summary
+	waiter   *wake.Waiter
+	events   *sideband.Stream
+	sampler  *bpf.Sampler
+	tracker  *tracker.Tracker
+	walker   latewalk.Walker
+	kernel   *kernelNames
+	window   *window.Window[*tracker.Workload]
+	export   *exportQueue
+	observer activity.Observer // nil unless an exporter is one
+	metrics  *metrics
+	summary  Summary
 
 	// eventsUntil is the time up to which side-band events have been applied.
 	eventsUntil mono.Time
@@ -95,14 +98,20 @@ func newPipeline(c Config) (_ *pipeline, err error) {
 	}
 
 	p.kernel, p.labelled = newKernelNames(c.Logger), c.Labeler.Generation()
+	var interest activity.Interest
+	for _, exporter := range slices.Backward(c.Exporters) {
+		if observer, ok := exporter.(activity.Observer); ok {
+			p.observer, interest = observer, observer.Interest()
+		}
+	}
 	p.tracker = tracker.New(tracker.Config{
-		Target: c.Target, Sampler: p.sampler, Waiter: p.waiter, Log: c.Logger, AskJVMs: c.AskJVMs,
+		Target: c.Target, Sampler: p.sampler, Waiter: p.waiter, Log: c.Logger, AskJVMs: c.AskJVMs, Interest: interest,
 		Keep:           func(d Process) bool { _, keep := c.Labeler.Labels(d); return keep },
 		Degraded:       func(problem tracker.Problem) { p.metrics.problems.WithLabelValues(problem.String()).Inc() },
 		MaxDescriptors: spareDescriptors(),
 		JITBytes:       c.MemoryBudget / 2,
 	})
-	p.export = newExportQueue(c.Exporters, c.Logger, p.metrics)
+	p.export = newExportQueue(c.Exporters, p.observer, c.Logger, p.metrics)
 	return p, nil
 }
 

@@ -93,6 +93,9 @@ func (p *pipeline) walk(w *walked, s *bpf.Sample) {
 		w.frames, w.stack.Stop = w.frames[:0], unwind.Exec
 	}
 	w.stack.Frames = w.program.NameFromFiles(w.stack.Frames, w.frames, s.Time)
+	if s.Miss != nil && len(w.frames) > 0 && w.stack.Frames[0] == nil {
+		w.program.KeepNew(w.frames[0].Address(), s.Time)
+	}
 }
 
 // nameWaiting names the generated code of the samples from before a time.
@@ -119,6 +122,9 @@ func (p *pipeline) count(w *walked) {
 		if w.frames[i]&bpf.Unverified != 0 {
 			w.stack.Unverified = append(w.stack.Unverified, l)
 		}
+	}
+	if p.observer != nil && len(w.stack.Frames) > 0 {
+		w.program.Keep(w.stack.Frames[0], w.time)
 	}
 	p.window.Add(w.program.Workload, &w.stack)
 }

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/jitprof/jitprof/agent/internal/tracker"
+	"github.com/jitprof/jitprof/internal/activity"
 	"github.com/jitprof/jitprof/internal/mono"
 	"github.com/jitprof/jitprof/internal/window"
 	"github.com/jitprof/jitprof/unwind"
@@ -28,6 +29,8 @@ type labelSet struct {
 	keep    bool
 	pprof   map[string][]string
 	metrics *workloadMetrics
+	// leaves counts the samples by their top frames, for an observer.
+	leaves map[*window.Location]int64
 }
 
 // closeWindow finishes the window that ends at a time, and begins the next.
@@ -54,15 +57,22 @@ func (p *pipeline) closeWindow(end mono.Time) finished {
 		p.summary.add(w, s, count)
 		p.metrics.countStack(s, count)
 		set.metrics.addCPU(s, p.period.Seconds()*float64(count))
+		if p.observer != nil && len(s.Frames) > 0 {
+			set.leaves[s.Frames[0]] += count
+		}
 	})
 	for w := range p.tracker.Generating {
 		labelsOf(w)
 	}
+	seen := &activity.Window{Start: p.windowStart.Wall(), Duration: end.Sub(p.windowStart), Period: p.period}
 	for w, set := range sets {
 		if set.keep {
 			set.metrics.addCode(w.Compiled, w.LiveCodeBytes)
 		}
-		w.Compiled = 0
+		if set.keep && p.observer != nil {
+			seen.Reports = append(seen.Reports, p.report(w, set))
+		}
+		w.Compiled, w.CompiledSince, w.Code = 0, end, nil
 	}
 
 	stats, err := p.sampler.Stats()
@@ -76,12 +86,20 @@ func (p *pipeline) closeWindow(end mono.Time) finished {
 	}
 	p.metrics.closeWindow(p.counted, stats, p.tracker.Stats())
 	p.counted, p.windowStart = stats, end
-	return finished{b.Profile(), samples}
+	return finished{b.Profile(), samples, seen}
+}
+
+func (p *pipeline) report(w *tracker.Workload, set *labelSet) *activity.Report {
+	return &activity.Report{
+		Process: activity.Process{ID: w.ID, PID: w.PID, Comm: w.Comm, Runtime: w.Runtime, Labels: set.pprof, Access: w.Access, JIT: w.JIT},
+		Leaves:  set.leaves, Code: w.Code,
+		Compiled: w.Compiled, Backlog: w.CompiledSince < p.windowStart, LiveCodeBytes: w.LiveCodeBytes,
+	}
 }
 
 func (p *pipeline) label(w *tracker.Workload) *labelSet {
 	labels, keep := p.Labeler.Labels(w.Description)
-	set := &labelSet{keep: keep, pprof: make(map[string][]string, len(labels))}
+	set := &labelSet{keep: keep, pprof: make(map[string][]string, len(labels)), leaves: map[*window.Location]int64{}}
 	for name, value := range labels {
 		if value != "" {
 			set.pprof[name] = []string{strings.ToValidUTF8(value, "\uFFFD")}

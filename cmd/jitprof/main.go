@@ -15,12 +15,13 @@ import (
 type commandLine struct {
 	Version kong.VersionFlag `help:"Print the version and exit."`
 
-	Agent   agentCommand   `cmd:"" help:"Profile continuously."`
-	Record  recordCommand  `cmd:"" help:"Take one profile of a command, of processes, of a cgroup or of the whole node."`
-	Inspect inspectCommand `cmd:"" help:"Describe a perf map or a jitdump."`
-	Doctor  doctorCommand  `cmd:"" help:"Say what stands between this host, or a process, and a good profile."`
-	Trace   traceCommand   `cmd:"" help:"Count and time every call of some functions."`
-	Convert convertCommand `cmd:"" help:"Convert between pprof and the formats of BOLT, LLVM and XRay."`
+	Agent    agentCommand    `cmd:"" help:"Profile continuously."`
+	Record   recordCommand   `cmd:"" help:"Take one profile of a command, of processes, of a cgroup or of the whole node."`
+	Annotate annotateCommand `cmd:"" help:"Show functions' instructions with their source lines and samples."`
+	Inspect  inspectCommand  `cmd:"" help:"Describe a perf map or a jitdump."`
+	Doctor   doctorCommand   `cmd:"" help:"Say what stands between this host, or a process, and a good profile."`
+	Trace    traceCommand    `cmd:"" help:"Count and time every call of some functions."`
+	Convert  convertCommand  `cmd:"" help:"Convert between pprof and the formats of BOLT, LLVM and XRay."`
 
 	Completion completionCommand `cmd:"" help:"Print the script that completes jitprof's command line in a shell."`
 	Candidates candidatesCommand `cmd:"" name:"__complete" hidden:""`
@@ -41,6 +42,14 @@ type streams struct{ stdout, stderr io.Writer }
 type exitStatus int
 
 func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)) }
+
+// err returns nil for success.
+func (s exitStatus) err() error {
+	if s == 0 {
+		return nil
+	}
+	return s
+}
 
 func main() {
 	if len(os.Args) == 1 {

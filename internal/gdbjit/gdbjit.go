@@ -34,6 +34,8 @@ type Function struct {
 	Start, End addr.Virtual
 	// Name is the symbol as valid UTF-8, not demangled.
 	Name string
+	// Seen is when its object was first found in the list.
+	Seen mono.Time
 	// File and Line are those of the address that was looked up, if the object has a line table.
 	File string
 	Line int
@@ -89,6 +91,7 @@ func (f *Follower) Lookup(a addr.Virtual, t mono.Time) (Function, bool) {
 		f.held += v.size()
 	}
 	function.File, function.Line = v.lines.at(a)
+	function.Seen = v.seen
 	return function, true
 }
 

@@ -63,7 +63,7 @@ func checkObject(t *testing.T, path string) {
 	}
 	for _, s := range symbols {
 		base := oracle.Sections[s.Section].Addr
-		want := Function{Start: addr.Virtual(base + s.Value), End: addr.Virtual(base + s.Value + s.Size), Name: s.Name}
+		want := Function{Start: addr.Virtual(base + s.Value), End: addr.Virtual(base + s.Value + s.Size), Name: s.Name, Seen: 10}
 		if rows[0].Address >= base { // the standard library relocates as if each section lay at 0
 			base = 0
 		}

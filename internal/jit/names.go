@@ -36,7 +36,7 @@ func (s *Sources) Location(a addr.Virtual, t mono.Time) *window.Location {
 	if code, ok := s.index.Lookup(a, t); ok {
 		if last == nil || !sameVersion(last.code, code) {
 			file, line, _ := s.index.Line(code, a)
-			last = &name{location: newLocation(a, code.Name, file, line)}
+			last = &name{location: newLocation(a, code, file, line)}
 			s.names.Put(a, last)
 		}
 		last.code, last.generation = code, generation
@@ -44,9 +44,9 @@ func (s *Sources) Location(a addr.Virtual, t mono.Time) *window.Location {
 	}
 	for _, list := range s.lists {
 		if f, ok := list.Lookup(a, t); ok {
-			code := jitmaps.Code{Start: f.Start, Size: uint64(f.End - f.Start), Name: f.Name}
+			code := jitmaps.Code{Start: f.Start, Size: uint64(f.End - f.Start), Name: f.Name, Born: f.Seen}
 			if last == nil || !sameVersion(last.code, code) || last.location.Lines[0].Line != f.Line {
-				last = &name{location: newLocation(a, f.Name, f.File, f.Line), code: code}
+				last = &name{location: newLocation(a, code, f.File, f.Line), code: code}
 				s.names.Put(a, last)
 			}
 			return last.location
@@ -59,12 +59,12 @@ func (s *Sources) Location(a addr.Virtual, t mono.Time) *window.Location {
 }
 
 func sameVersion(a, b jitmaps.Code) bool {
-	return a.Start == b.Start && a.Size == b.Size && a.Since == b.Since && a.Name == b.Name
+	return a.Start == b.Start && a.Size == b.Size && a.Born == b.Born && a.Since == b.Since && a.Name == b.Name
 }
 
 // newLocation takes the position from a line table where there is one, and else from the name.
-func newLocation(a addr.Virtual, raw, file string, line int) *window.Location {
-	raw = raw[:min(len(raw), maxNameSize)]
+func newLocation(a addr.Virtual, code jitmaps.Code, file string, line int) *window.Location {
+	raw := code.Name[:min(len(code.Name), maxNameSize)]
 	parsed := jitname.Parse(raw)
 	frame := symbolize.Frame{
 		Name: symbolize.Demangle(parsed.Function), SystemName: validText(raw),
@@ -73,32 +73,10 @@ func newLocation(a addr.Virtual, raw, file string, line int) *window.Location {
 	if line > 0 {
 		frame.File, frame.Line = validText(file), line
 	}
-	return &window.Location{Kind: window.JIT, Mapping: window.JITMapping(), Address: uint64(a), Lines: []symbolize.Frame{frame}, Tier: parsed.Tier}
+	return &window.Location{
+		Kind: window.JIT, Mapping: window.JITMapping(), Address: uint64(a), Lines: []symbolize.Frame{frame}, Tier: parsed.Tier,
+		Version: window.Version{Start: code.Start, Size: code.Size, Born: code.Born},
+	}
 }
 
 func validText(s string) string { return strings.ToValidUTF8(s, "\uFFFD") }
-
-// Function is what is known of the bounds of some generated code.
-type Function struct {
-	Start, End addr.Virtual
-	// Replaced says that other code has taken its place since.
-	Replaced bool
-}
-
-// Function returns the function that held an address at a time, or the zero Function.
-func (s *Sources) Function(a addr.Virtual, t mono.Time) Function {
-	if code, ok := s.index.Lookup(a, t); ok {
-		return Function{code.Start, code.Start + addr.Virtual(code.Size), code.Until != mono.Forever}
-	}
-	for _, list := range s.lists {
-		if f, ok := list.Lookup(a, t); ok {
-			return Function{Start: f.Start, End: f.End}
-		}
-	}
-	if s.parent != nil {
-		f := s.parent.Function(a, s.forkedAt)
-		f.Replaced = false // only in the parent
-		return f
-	}
-	return Function{}
-}

@@ -182,6 +182,23 @@ func (s *Sources) HasFiles() bool {
 	return s.perfMap.file != nil || len(s.dumps) > 0 || s.parent != nil && s.parent.HasFiles()
 }
 
+// Kinds lists the kinds of source that were found, for people.
+func (s *Sources) Kinds() (kinds []string) {
+	if len(s.dumps) > 0 {
+		kinds = append(kinds, "jitdump")
+	}
+	if s.perfMap.file != nil {
+		kinds = append(kinds, "perf map")
+	}
+	if slices.ContainsFunc(s.lists, func(l debuggerList) bool { return l.Size() > 0 }) {
+		kinds = append(kinds, "GDB JIT interface")
+	}
+	if len(kinds) == 0 && s.parent != nil {
+		return s.parent.Kinds()
+	}
+	return kinds
+}
+
 // Stats returns the counts of the map and the dumps.
 func (s *Sources) Stats() jitmaps.Stats { return s.index.Stats() }
 

@@ -2,9 +2,12 @@ package process
 
 import (
 	"errors"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/jitprof/jitprof/internal/mono"
 	"github.com/jitprof/jitprof/internal/targetfs"
@@ -79,7 +82,13 @@ func readStatus(dir *targetfs.Dir) (Status, error) {
 	if err != nil {
 		return Status{}, err
 	}
-	return parseStatus(string(data)), nil
+	s := parseStatus(string(data))
+	// Anybody can have capabilities in a user namespace of their own. A process cannot come back from one.
+	if s.User.ReadsAll {
+		ids, err := dir.ReadEntry("uid_map", maxEntrySize)
+		s.User.ReadsAll = err == nil && slices.Equal(strings.Fields(string(ids)), []string{"0", "0", "4294967295"})
+	}
+	return s, nil
 }
 
 func parseStatus(text string) Status {
@@ -102,6 +111,8 @@ func parseStatus(text string) Status {
 			for group := range strings.FieldsSeq(values) {
 				s.User.Groups = append(s.User.Groups, uint32(number(group, 10)))
 			}
+		case "CapEff":
+			s.User.ReadsAll = number(last, 16)&(1<<unix.CAP_DAC_OVERRIDE|1<<unix.CAP_DAC_READ_SEARCH) != 0
 		case "SigCgt":
 			s.CaughtSignals = number(last, 16)
 		}

@@ -74,7 +74,7 @@ func (s *Store) render(ctx context.Context, span time.Duration) ([]byte, error) 
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
-	p, err := s.merge(span, ctx.Err)
+	p, err := s.merge(ctx, span)
 	if err != nil {
 		return nil, err
 	}

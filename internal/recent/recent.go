@@ -3,6 +3,7 @@ package recent
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"slices"
 	"sync"
@@ -40,18 +41,22 @@ type Store struct {
 
 	mu         sync.Mutex
 	compressor gz.Compressor
-	windows    []window // oldest first
+	windows    []*Window // oldest first
 	newest     weak.Pointer[profile.Profile]
 	bytes      int
 	span       time.Duration
 }
 
-// Windows follow one another without gaps, so their durations place them in time and the wall
-// clock, which can step, plays no part.
-type window struct {
+// Window is one profile. An agent's follow one another without gaps, so the Store places them by
+// their durations alone: the wall clock can step.
+type Window struct {
+	Start    time.Time
+	Duration time.Duration
 	pprof    []byte
-	duration time.Duration
 }
+
+// Profile decodes the window.
+func (w *Window) Profile() (*profile.Profile, error) { return profile.ParseData(w.pprof) }
 
 // New returns an empty Store.
 func New(c Config) *Store {
@@ -73,14 +78,14 @@ func (s *Store) Export(p *profile.Profile) error {
 	if len(s.windows) == 0 {
 		close(s.first)
 	}
-	w := window{s.compressor.Profile(p), time.Duration(p.DurationNanos)}
+	w := &Window{time.Unix(0, p.TimeNanos), time.Duration(p.DurationNanos), s.compressor.Profile(p)}
 	s.windows, s.newest = append(s.windows, w), weak.Make(p)
 	s.bytes += len(w.pprof)
-	s.span += w.duration
-	for len(s.windows) > 1 && (s.bytes > s.config.MaxBytes || s.span-s.windows[0].duration >= s.config.MaxAge) {
+	s.span += w.Duration
+	for len(s.windows) > 1 && (s.bytes > s.config.MaxBytes || s.span-s.windows[0].Duration >= s.config.MaxAge) {
 		s.bytes -= len(s.windows[0].pprof)
-		s.span -= s.windows[0].duration
-		s.windows[0] = window{}
+		s.span -= s.windows[0].Duration
+		s.windows[0] = nil
 		s.windows = s.windows[1:]
 	}
 	return nil
@@ -88,52 +93,68 @@ func (s *Store) Export(p *profile.Profile) error {
 
 // latest returns, newest first, the windows whose total duration is nearest to span, and at least
 // one. Rounding up instead would add a whole window whenever two fell a millisecond short.
-func (s *Store) latest(span time.Duration) []window {
+func (s *Store) latest(span time.Duration) []*Window {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	var chosen []window
+	var chosen []*Window
 	for _, w := range slices.Backward(s.windows) {
-		if len(chosen) > 0 && w.duration/2 > span {
+		if len(chosen) > 0 && w.Duration/2 > span {
 			break
 		}
 		chosen = append(chosen, w)
-		span -= w.duration
+		span -= w.Duration
 	}
 	return chosen
 }
 
-// merge combines the windows of the last span a few at a time. The result's duration is what it
-// really covers, and a comment says so where that falls short.
-func (s *Store) merge(span time.Duration, cancelled func() error) (*profile.Profile, error) {
+// Windows returns all that are kept, oldest first.
+func (s *Store) Windows() []*Window {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Clone(s.windows)
+}
+
+// merge combines the windows of the last span. The result's duration is what it really covers, and a
+// comment says so where that falls short.
+func (s *Store) merge(ctx context.Context, span time.Duration) (*profile.Profile, error) {
 	windows := s.latest(span)
+	merged, _, err := Merge(ctx, windows, func(*profile.Sample) bool { return true })
+	if err != nil {
+		return nil, err
+	}
+	if covered := time.Duration(merged.DurationNanos); span-covered > windows[0].Duration {
+		merged.Comments = append(merged.Comments, fmt.Sprintf("Covers the last %v of the %v asked for.", covered.Round(time.Second), span))
+	}
+	return merged, nil
+}
+
+// Merge combines the chosen samples of one or more windows, a few at a time. It stops where the result
+// has 50,000 distinct stacks, and says how many windows that took.
+func Merge(ctx context.Context, windows []*Window, keep func(*profile.Sample) bool) (_ *profile.Profile, merged int, _ error) {
 	var parts []*profile.Profile // what is merged so far, then the windows decoded since
 	var decoded int
-	for i, w := range windows {
-		if err := cancelled(); err != nil {
-			return nil, err
+	for _, w := range windows {
+		if err := ctx.Err(); err != nil {
+			return nil, 0, err
 		}
-		p, err := profile.ParseData(w.pprof)
+		p, err := w.Profile()
 		if err != nil {
-			return nil, err
+			return nil, 0, err
 		}
-		parts = append(parts, p)
-		decoded += len(p.Sample)
-		if decoded < mergeStep && i < len(windows)-1 {
+		decoded, merged = decoded+len(p.Sample), merged+1
+		p.Sample = slices.DeleteFunc(p.Sample, func(s *profile.Sample) bool { return !keep(s) })
+		if parts = append(parts, p); decoded < mergeStep && merged < len(windows) {
 			continue
 		}
 		if p, err = profile.Merge(parts); err != nil {
-			return nil, err
+			return nil, 0, err
 		}
 		parts, decoded = []*profile.Profile{p}, 0
 		if len(p.Sample) >= maxMergedStacks {
 			break
 		}
 	}
-	merged := parts[0]
-	if covered := time.Duration(merged.DurationNanos); span-covered > windows[0].duration {
-		merged.Comments = append(merged.Comments, fmt.Sprintf("Covers the last %v of the %v asked for.", covered.Round(time.Second), span))
-	}
-	return merged, nil
+	return parts[0], merged, nil
 }
 
 // Encode returns p as a gzipped pprof file, which the caller must not change. If p is the newest

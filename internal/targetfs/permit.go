@@ -14,6 +14,8 @@ import (
 type User struct {
 	UID, GID uint32
 	Groups   []uint32
+	// ReadsAll says that it has a capability that overrides the modes of all files.
+	ReadsAll bool
 }
 
 const (
@@ -21,9 +23,11 @@ const (
 	maySearch = 1
 )
 
-// may goes by the mode bits alone. Even root gets no more, as a container's root may lack the capabilities.
+// may goes by the mode bits. Being root counts for nothing, as a container's root may lack the capabilities.
 func (u User) may(access uint32, st *unix.Stat_t) bool {
 	switch {
+	case u.ReadsAll:
+		return true
 	case st.Uid == u.UID:
 		return true // an owner can change the mode
 	case st.Gid == u.GID || slices.Contains(u.Groups, st.Gid):

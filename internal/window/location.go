@@ -2,7 +2,9 @@ package window
 
 import (
 	"github.com/jitprof/jitprof/internal/addr"
+	"github.com/jitprof/jitprof/internal/mono"
 	"github.com/jitprof/jitprof/internal/symbolize"
+	"github.com/jitprof/jitprof/internal/targetfs"
 	"github.com/jitprof/jitprof/unwind"
 )
 
@@ -33,6 +35,13 @@ func KernelMapping() Mapping { return Mapping{File: "[kernel]", Limit: ^uint64(0
 // JITMapping is that of all generated code.
 func JITMapping() Mapping { return Mapping{File: "[jit]", Limit: ^uint64(0)} }
 
+// Version is one compilation of a function in one process.
+type Version struct {
+	Start addr.Virtual
+	Size  uint64
+	Born  mono.Time
+}
+
 // Location is a place in code, with its name. Equal locations should be one value: a window tells
 // them apart by identity. A window reads its locations only when it is closed, so one that has no
 // name can be given one until then.
@@ -44,6 +53,9 @@ type Location struct {
 	Lines []symbolize.Frame
 	// Tier is that of generated code whose name tells it.
 	Tier string
+	// Version is set for generated code that has a name, and File for code that was read from a file.
+	Version Version
+	File    *targetfs.Info
 
 	// Its number in the last window that used it.
 	window, number uint32
@@ -51,6 +63,9 @@ type Location struct {
 
 // Named reports whether the location has a name.
 func (l *Location) Named() bool { return len(l.Lines) > 0 }
+
+// Outermost returns the function whose machine code a named location is in.
+func (l *Location) Outermost() *symbolize.Frame { return &l.Lines[len(l.Lines)-1] }
 
 func marker(reason string) *Location {
 	name := "[truncated: " + reason + "]"

@@ -21,7 +21,8 @@ type Binary struct {
 	Path, BuildID string
 
 	cache       *Cache
-	file        *watchedFile // nil for the vDSO
+	file        *watchedFile   // nil for the vDSO
+	opened      *targetfs.Info // likewise
 	elf         *objfile.File
 	users       int
 	unusedSince mono.Time
@@ -96,7 +97,7 @@ func (m *Module) Location(a addr.Virtual) *window.Location {
 	link := addr.Link(a - m.Bias)
 	l, ok := m.locations.Get(link)
 	if !ok {
-		l = &window.Location{Kind: window.Native, Mapping: m.mapping, Address: uint64(link), Lines: m.names.Frames(link)}
+		l = &window.Location{Kind: window.Native, Mapping: m.mapping, Address: uint64(link), Lines: m.names.Frames(link), File: m.opened}
 		m.locations.Put(link, l)
 	}
 	return l

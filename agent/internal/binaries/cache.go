@@ -80,7 +80,7 @@ func (c *Cache) Acquire(f *targetfs.File, path string, root *targetfs.Dir) (*Bin
 			f.Close()
 			return nil, err
 		}
-		b.file, c.open[id] = file, b
+		b.file, b.opened, c.open[id] = file, &info, b
 	}
 	b.users++
 	return b, nil

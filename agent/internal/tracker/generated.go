@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/jitprof/jitprof/agent/internal/space"
+	"github.com/jitprof/jitprof/internal/activity"
 	"github.com/jitprof/jitprof/internal/addr"
 	"github.com/jitprof/jitprof/internal/gdbjit"
 	"github.com/jitprof/jitprof/internal/jit"
@@ -22,12 +23,14 @@ type generated struct {
 	sources *jit.Sources
 	polled  uint64 // the tracker's round
 	// searched holds the mappings that were looked at for sources, as of the space's count of files.
-	searched map[*space.File]bool
-	files    int
-	compiled int
-	size     int64 // as the tracker last counted it
-	unnamed  map[addr.Virtual]*unnamed
-	jvm      jvm
+	searched   map[*space.File]bool
+	files      int
+	compiled   int
+	size       int64 // as the tracker last counted it
+	unnamed    map[addr.Virtual]*unnamed
+	jvm        jvm
+	keeper     keeper
+	recompiles activity.Recompiles
 }
 
 func isDump(file *space.File) bool {
@@ -42,11 +45,16 @@ func (p *Program) Generated() *jit.Sources {
 		if p.process == nil {
 			return nil
 		}
-		p.generated = &generated{searched: map[*space.File]bool{}, files: -1, unnamed: map[addr.Virtual]*unnamed{}}
-		p.generated.sources = jit.Open(p.process, jit.Options{
+		g := &generated{searched: map[*space.File]bool{}, files: -1, unnamed: map[addr.Virtual]*unnamed{}, keeper: newKeeper()}
+		options := jit.Options{
 			Began: p.startTime(), Limits: jitmaps.Limits{Bytes: p.tracker.JITBytes, PollBytes: pollBytes},
 			Waiter: p.tracker.Waiter, MapChanged: func() { p.tryPoll() },
-		})
+		}
+		if p.tracker.Interest.CodeBytes > 0 {
+			options.Compiled = func(e jitmaps.Entry) { g.recompiles.Add(e.Name) }
+		}
+		p.generated, g.sources = g, jit.Open(p.process, options)
+		p.Workload.Generates, p.Workload.CompiledSince = true, options.Began
 		p.inherit()
 	}
 	if p.generated.polled != p.tracker.round {

@@ -67,6 +67,7 @@ func (t *Tracker) CloseWindow(before mono.Time, last bool) {
 	for p := range t.open {
 		p.finishWindow(before, polls)
 	}
+	t.copiedBytes = 0
 	t.binaries.Sweep(unusedBinaryLifetime)
 }
 

@@ -22,6 +22,7 @@ const maxLastPolls = 64
 type unnamed struct {
 	location    *window.Location
 	first, last mono.Time
+	leaf        bool // a sample ended there
 }
 
 // NameFromFiles appends the location of each frame, or nil for one that is left to NameGenerated.
@@ -95,12 +96,12 @@ func (p *Program) Unnamed(a addr.Virtual, t mono.Time) *window.Location {
 		l.Kind, l.Mapping = window.Native, window.Mapping{File: f.Path, Start: uint64(f.Start), Limit: uint64(f.End), Offset: f.Offset}
 	}
 	if g != nil && len(g.unnamed) < maxUnnamed {
-		g.unnamed[a] = &unnamed{l, t, t}
+		g.unnamed[a] = &unnamed{location: l, first: t, last: t}
 	}
 	return l
 }
 
-// finishWindow is Tracker.CloseWindow for one program. It polls its JIT files up to so many times.
+// finishWindow is Tracker.CloseWindow for one program, or with a time of 0, for its end. It polls its JIT files up to so many times.
 func (p *Program) finishWindow(before mono.Time, polls int) {
 	if p.Protect(p.describe); p.considered != p.Workload.changeable() {
 		p.reconsider()
@@ -118,15 +119,19 @@ func (p *Program) nameUnnamed(before mono.Time) {
 	// The location stands for all the samples between two times, so both must agree.
 	for a, u := range g.unnamed {
 		if l := g.sources.Location(a, u.first); l != nil && l == g.sources.Location(a, u.last) {
-			u.location.Kind, u.location.Mapping, u.location.Lines, u.location.Tier = l.Kind, l.Mapping, l.Lines, l.Tier
+			u.location.Kind, u.location.Mapping, u.location.Lines = l.Kind, l.Mapping, l.Lines
+			if u.location.Tier, u.location.Version = l.Tier, l.Version; u.leaf {
+				p.Keep(l, u.last)
+			}
 		}
 	}
 	g.unnamed = map[addr.Virtual]*unnamed{}
+	p.handOverCode(cmp.Or(before, mono.Forever))
 	g.sources.Forget(before)
 
 	stats, w := g.sources.Stats(), p.Workload
 	w.Compiled, w.LiveCodeBytes = w.Compiled+stats.Functions-g.compiled, stats.LiveBytes
-	g.compiled = stats.Functions
+	g.compiled, w.Sources, w.Recompiled = stats.Functions, g.sources.Kinds(), g.recompiles.Worst()
 	if g.sources.HasFiles() {
 		w.Advice = ""
 	}

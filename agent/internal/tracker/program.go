@@ -36,6 +36,8 @@ type Program struct {
 	// leaderless says that it was last seen alive without its main thread.
 	leaderless  bool
 	lastSampled mono.Time
+	// userSeen is when Workload.Access was read.
+	userSeen mono.Time
 
 	// What follows is set while the program is open.
 	process    *process.Process
@@ -90,6 +92,9 @@ func (p *Program) openProcess(tid int, started uint64) bool {
 		p.report(ProblemAccess, err)
 	default:
 		p.Workload.read(p.process)
+		if access := &p.Workload.Access; p.userSeen == 0 {
+			access.Started, access.User, p.userSeen = started, new(p.process.User), mono.Now()
+		}
 	}
 	return err == nil
 }
@@ -199,6 +204,7 @@ func (p *Program) refresh() {
 	p.releaseUnmapped()
 	if p.generated != nil {
 		p.generated.sources.Age()
+		p.generated.keeper.versions.Age()
 	}
 }
 

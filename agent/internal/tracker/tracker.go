@@ -9,6 +9,7 @@ import (
 	"github.com/jitprof/jitprof/agent/internal/binaries"
 	"github.com/jitprof/jitprof/agent/internal/space"
 	"github.com/jitprof/jitprof/bpf"
+	"github.com/jitprof/jitprof/internal/activity"
 	"github.com/jitprof/jitprof/internal/mono"
 	"github.com/jitprof/jitprof/internal/sideband"
 	"github.com/jitprof/jitprof/internal/stall"
@@ -34,6 +35,8 @@ type Config struct {
 	JITBytes int64
 	// AskJVMs has HotSpot write its perf map, through its attach mechanism.
 	AskJVMs bool
+	// Interest says which code is kept for listings. Its zero value keeps none.
+	Interest activity.Interest
 }
 
 // Tracker is the table of programs. It is not safe for concurrent use.
@@ -55,8 +58,11 @@ type Tracker struct {
 	// lastGap is the last time in which events were lost.
 	lastGap  space.Gap
 	jitBytes int64
-	charging bool
-	nextLog  [Problems]mono.Time
+	// copiedBytes counts the code that was kept in this window, and held the processes under Interest.Hold.
+	copiedBytes, held int
+	lastID            activity.ID
+	charging          bool
+	nextLog           [Problems]mono.Time
 	// round numbers the loop's passes, so that a program's files are polled once in each.
 	round        uint64
 	nextEviction mono.Time
@@ -144,7 +150,9 @@ func (t *Tracker) begin(pid int, at mono.Time) *Program {
 // supersede ends the program of a PID that has gone on to another. Its samples may still be on their way.
 func (t *Tracker) supersede(pid int, at mono.Time) {
 	if p := t.newest[pid]; p != nil && !p.superseded {
-		p.superseded = true
+		if p.superseded = true; at <= p.userSeen { // it was the next program's, which may be set-user-ID
+			p.Workload.Access.User = nil
+		}
 		p.withdraw()
 		t.markEnding(p, at)
 	}
@@ -196,7 +204,10 @@ func (t *Tracker) Program(s *bpf.Sample) *Program {
 	if !s.InExec {
 		p.id = s.Process
 	}
-	p.lastSampled = s.Time
+	if p.lastSampled = s.Time; p.Workload.ID == 0 {
+		t.lastID++
+		p.Workload.ID = t.lastID
+	}
 	p.prepare(s.TID, s.Process.Started)
 	if p.kernel.muted && !p.spent(s.Time) {
 		p.mute(false)

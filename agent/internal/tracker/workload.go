@@ -5,8 +5,12 @@ import (
 	"iter"
 	"strings"
 
+	"github.com/jitprof/jitprof/internal/activity"
+	"github.com/jitprof/jitprof/internal/listing"
+	"github.com/jitprof/jitprof/internal/mono"
 	"github.com/jitprof/jitprof/internal/process"
 	"github.com/jitprof/jitprof/internal/runtimes"
+	"github.com/jitprof/jitprof/internal/window"
 )
 
 // Description is what is known of a process. Any of it may be empty, and the process chooses most of it.
@@ -21,11 +25,16 @@ type Description struct {
 // Workload is the little of a program that outlives it, as the owner of its samples in a window.
 type Workload struct {
 	Description
-	// Advice says how to get names for its generated code. It is empty if its JIT files were found.
-	Advice string
-	// Compiled counts the functions that its JIT files have named. Its reader may reset it.
+	// ID is zero until it is sampled.
+	ID     activity.ID
+	Access activity.Access
+	// JIT.Advice is empty if its JIT files were found.
+	activity.JIT
+	// Compiled counts the functions that its JIT files have named since CompiledSince. Its reader may reset them, and Code.
 	Compiled      int
+	CompiledSince mono.Time
 	LiveCodeBytes uint64
+	Code          map[window.Version]*listing.Code
 
 	kernelThread bool
 	// described is the space's count of files when Runtime was decided.

@@ -1,0 +1,76 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"regexp"
+	"time"
+
+	"github.com/google/pprof/profile"
+
+	"github.com/jitprof/jitprof/internal/activity"
+	"github.com/jitprof/jitprof/internal/annotate"
+	"github.com/jitprof/jitprof/internal/listing"
+	"github.com/jitprof/jitprof/internal/plaintext"
+)
+
+type annotateCommand struct {
+	Function *regexp.Regexp `required:"" placeholder:"REGEX" help:"The functions to list, by the names that a profile gives them."`
+	recordingFlags
+	Frequency int `default:"999" placeholder:"HZ" help:"Samples for each second of CPU time (default: ${default})."`
+}
+
+func (c *annotateCommand) Help() string {
+	return `It samples the target as record does, and then prints each function that matches and was running, the hottest first.
+Each compilation of a generated function has a listing of its own. A command's output goes to standard error.
+
+Examples:
+
+  sudo jitprof annotate --function '^parse$' -- node --perf-prof app.js
+  sudo jitprof annotate --function zoo_leaf --duration 5s --pid 1234`
+}
+
+func (c *annotateCommand) Run(out *streams) error {
+	const codeBytes, dwarfBytes, listings = 128 << 20, 2 << 30, 50
+	target, err := c.target()
+	if err != nil {
+		return err
+	}
+	target.stdout = os.Stderr
+	result := &annotation{History: activity.NewHistory(activity.Config{
+		Interest:     activity.Interest{CodeBytes: codeBytes, Function: c.Function.MatchString, Hold: true},
+		MaxCodeBytes: codeBytes,
+	})}
+	defer result.abandon()
+	summary, status, err := c.record(target, c.Frequency, result, out.stderr)
+	if err != nil {
+		return err
+	}
+	printAdvice(out.stderr, &summary)
+
+	annotator := annotate.Annotator{MaxListings: listings, MaxDWARF: dwarfBytes}
+	found, more := annotator.Listings(result.Sampled(func(time.Time, time.Duration) bool { return true }))
+	if len(found) == 0 {
+		return annotate.Explain(result.profile, c.Function.String(), c.Function.MatchString)
+	}
+	if err := listing.Write(out.stdout, found); err != nil {
+		return err
+	}
+	if more > 0 {
+		fmt.Fprintf(out.stderr, "jitprof: %d colder functions match %s too\n", more, plaintext.Escape(c.Function.String()))
+	}
+	return status.err()
+}
+
+// annotation is the exporter and the observer of one recording.
+type annotation struct {
+	*activity.History
+	profile *profile.Profile
+}
+
+func (a *annotation) Export(p *profile.Profile) error {
+	a.profile = p
+	return nil
+}
+
+func (a *annotation) abandon() { a.Close() }

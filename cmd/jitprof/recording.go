@@ -1,0 +1,111 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"maps"
+	"os"
+	"os/signal"
+	"slices"
+	"strconv"
+	"syscall"
+	"time"
+
+	"golang.org/x/term"
+
+	"github.com/jitprof/jitprof/agent"
+)
+
+// recordingFlags are those of the commands that take one profile.
+type recordingFlags struct {
+	targetFlags
+	Duration time.Duration `placeholder:"D" help:"Stop after this long. Without it, stop when the target ends or at Ctrl-C."`
+	samplingFlags
+}
+
+// recipient takes the one profile, unless it has been told to abandon it.
+type recipient interface {
+	agent.Exporter
+	abandon()
+}
+
+// record samples a target for as long as the flags say, and returns a command's exit status.
+func (f *recordingFlags) record(t *target, frequency int, exporter recipient, stderr io.Writer) (agent.Summary, exitStatus, error) {
+	if f.Duration < 0 || frequency == 0 {
+		return agent.Summary{}, 0, errors.New("--duration and --frequency must be positive")
+	}
+	// From here on, a signal must not cost the profile.
+	ctx, cancel := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	defer cancel()
+	config := agent.Config{
+		Target: t.Target, Frequency: frequency, Exporters: []agent.Exporter{exporter}, Labeler: recordLabeler{},
+		Logger: (&logFlags{Level: slog.LevelWarn}).logger(stderr),
+	}
+	f.apply(&config)
+	limitThreads()
+	profiler, err := agent.Start(config)
+	if err != nil {
+		return agent.Summary{}, 0, err
+	}
+	ended, err := t.start()
+	if err != nil {
+		exporter.abandon()
+		_, _ = profiler.Stop() // there is nothing to save
+		return agent.Summary{}, 0, err
+	}
+
+	f.wait(ctx, profiler, ended, stderr)
+	// A JVM writes its map, and CPython its dump's tail, only as it exits.
+	status := t.stop(ctx.Err() != nil)
+	summary, err := profiler.Stop()
+	return summary, status, err
+}
+
+// wait returns when the recording is over, and shows its progress on a terminal.
+func (f *recordingFlags) wait(ctx context.Context, profiler *agent.Agent, ended <-chan struct{}, stderr io.Writer) {
+	var timeUp, tick <-chan time.Time
+	if f.Duration > 0 {
+		timeUp = time.After(f.Duration)
+	}
+	const eraseLine = "\r\x1b[K"
+	if isTerminal(stderr) {
+		tick = time.Tick(time.Second)
+		defer fmt.Fprint(stderr, eraseLine)
+	}
+	for began := time.Now(); ; {
+		select {
+		case <-tick:
+			// The cursor goes back, so that a command's own output overwrites the line.
+			fmt.Fprintf(stderr, "%srecording: %s, %d samples (Ctrl-C to stop)\r", eraseLine, time.Since(began).Round(time.Second), profiler.Samples())
+			continue
+		case <-ctx.Done():
+		case <-timeUp:
+		case <-ended:
+		case <-profiler.Done():
+		}
+		return
+	}
+}
+
+func isTerminal(w io.Writer) bool {
+	f, ok := w.(*os.File)
+	return ok && term.IsTerminal(int(f.Fd()))
+}
+
+// recordLabeler adds the PID, which in one recording is no danger to anyone's cardinality.
+type recordLabeler struct{}
+
+func (recordLabeler) Generation() uint64 { return 0 }
+
+func (recordLabeler) Labels(p agent.Process) (map[string]string, bool) {
+	return map[string]string{"comm": p.Comm, "runtime": p.Runtime, "pid": strconv.Itoa(p.PID)}, true
+}
+
+func printAdvice(w io.Writer, s *agent.Summary) {
+	for _, runtime := range slices.Sorted(maps.Keys(s.Advice)) {
+		fmt.Fprintf(w, "jitprof: generated code (%s) has no names: %s\n", runtime, s.Advice[runtime])
+	}
+}

@@ -1,0 +1,80 @@
+package activity
+
+import (
+	"cmp"
+	"hash/maphash"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/jitprof/jitprof/internal/jitname"
+	"github.com/jitprof/jitprof/internal/symbolize"
+)
+
+const (
+	maxCounted    = 4096
+	maxRecompiled = 20
+	maxNameSize   = 1024
+)
+
+// Recompiles finds the names that a JIT announces again and again, in bounded memory. Its counts are
+// exact for up to 4,096 names. Beyond, the rarest are forgotten, which spares a function that
+// keeps being compiled. The zero Recompiles is ready.
+type Recompiles struct {
+	seed   maphash.Seed
+	counts map[uint64]int32
+	// worst holds raw names, since parsing one costs more than all else that is done for a function.
+	worst map[uint64]string
+	// least is no more than the lowest count in a full worst.
+	least  int32
+	parsed []Recompiled // until the next change
+}
+
+// Add counts one compilation.
+func (r *Recompiles) Add(raw string) {
+	if r.counts == nil {
+		r.seed, r.counts, r.worst = maphash.MakeSeed(), map[uint64]int32{}, map[uint64]string{}
+	}
+	key := maphash.String(r.seed, jitname.WithoutSerial(raw))
+	if _, known := r.counts[key]; !known && len(r.counts) == maxCounted {
+		r.forgetRarest()
+	}
+	r.counts[key]++
+	if r.counts[key] <= max(r.least, 1) {
+		return
+	}
+	if r.parsed = nil; r.worst[key] != "" {
+		return
+	}
+	r.worst[key] = strings.Clone(raw[:min(len(raw), maxNameSize)])
+	// Stubs share names, and are known for what they are only once parsed, so there is room to spare.
+	if len(r.worst) > 4*maxRecompiled {
+		rarest := slices.MinFunc(slices.Collect(maps.Keys(r.worst)), func(a, b uint64) int { return cmp.Compare(r.counts[a], r.counts[b]) })
+		r.least = r.counts[rarest]
+		delete(r.worst, rarest)
+	}
+}
+
+func (r *Recompiles) forgetRarest() {
+	for most := int32(1); len(r.counts) > maxCounted/2; most *= 2 {
+		maps.DeleteFunc(r.counts, func(key uint64, n int32) bool { return n <= most && r.worst[key] == "" })
+	}
+}
+
+// Worst returns the functions that were compiled most often, the worst first. It must not be changed.
+func (r *Recompiles) Worst() []Recompiled {
+	if r.parsed != nil {
+		return r.parsed
+	}
+	worst := []Recompiled{}
+	for key, raw := range r.worst {
+		if n := jitname.Parse(raw); n.Tier != "stub" {
+			worst = append(worst, Recompiled{symbolize.Demangle(n.Function), n.File, n.Tier, n.Line, int(r.counts[key])})
+		}
+	}
+	slices.SortFunc(worst, func(a, b Recompiled) int {
+		return cmp.Or(b.Times-a.Times, strings.Compare(a.Name, b.Name), strings.Compare(a.Tier, b.Tier))
+	})
+	r.parsed = worst[:min(len(worst), maxRecompiled)]
+	return r.parsed
+}
