@@ -38,11 +38,12 @@ func architectures() []architecture {
 		slow    = "TestAgent|TestErrFull|TestBadTargets"
 		// All that neither walks a stack nor counts instructions.
 		notOfWalking = slow + "|TestTarget|TestProcess|TestNo|TestMiss|TestFull|TestCached|TestRefresh"
+		notOfDoctor  = "^Test([^D]|D[^o])"
 	)
 	return []architecture{{
 		name: "amd64", compiler: "x86_64-linux-gnu-gcc", loader: "lib64/ld-linux-x86-64.so.2",
 		qemu: "qemu-system-x86_64", machine: "q35", console: "ttyS0",
-		guests: []guest{{"6.1", "6.1", "Nehalem", ""}, {"6.12", "6.12", "Nehalem", slow}},
+		guests: []guest{{"6.1", "6.1", "Nehalem", ""}, {"6.12", "6.12", "Nehalem", slow}, {"6.12-doctor", "6.12", "Nehalem", notOfDoctor}},
 	}, {
 		name: "arm64", compiler: "aarch64-linux-gnu-gcc", loader: "lib/ld-linux-aarch64.so.1",
 		qemu: "qemu-system-aarch64", machine: "virt", console: "ttyAMA0",
