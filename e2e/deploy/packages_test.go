@@ -45,6 +45,13 @@ func TestPackages(t *testing.T) {
 		dpkg := []string{testenv.Tool(t, "dpkg"), "--root=" + root, "--log=" + os.DevNull, "--force-script-chrootless"}
 		run(t, nil, append(dpkg, "--install", filepath.Join(dist, debFile))...)
 		checkInstalled(t, root+"/usr/bin/jitprof", version)
+		for shell, file := range map[string]string{
+			"bash": "bash-completion/completions/jitprof", "zsh": "zsh/vendor-completions/_jitprof", "fish": "fish/vendor_completions.d/jitprof.fish",
+		} {
+			if !bytes.Equal(readFile(t, root, "usr/share/"+file), testenv.Run(t, root+"/usr/bin/jitprof", "completion", shell)) {
+				t.Errorf("%s is not the script for %s", file, shell)
+			}
+		}
 
 		run(t, nil, append(dpkg, "--purge", "jitprof")...)
 		if left := run(t, nil, "find", root, "-ipath", root+"/*jitprof*"); left != "" {

@@ -5,10 +5,12 @@ package doctor
 import (
 	"bytes"
 	"encoding/json"
+	"flag"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -17,6 +19,12 @@ import (
 	"github.com/jitprof/jitprof/e2e/internal/harness"
 	"github.com/jitprof/jitprof/internal/testenv"
 )
+
+func TestMain(m *testing.M) {
+	// A trial takes its two seconds however much CPU it gets, so more can run at once than there are cores.
+	_ = flag.Set("test.parallel", strconv.Itoa(2*runtime.NumCPU())) // the flag exists, and the command line may yet change it
+	m.Run()
+}
 
 // report is the JSON as docs/doctor.md promises it, written out again so that a change to it fails here.
 type report struct {

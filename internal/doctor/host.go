@@ -120,12 +120,12 @@ func (h *host) checkMemlock() Check {
 		return check(idMemlock, OK, "BPF maps do not count against it")
 	case !h.memlockIsFinite:
 		return check(idMemlock, OK, "unlimited")
+	case h.sampling == nil:
+		return check(idMemlock, OK, "high enough to begin with")
+	case !errors.Is(h.sampling, os.ErrPermission):
+		return check(idMemlock, Unknown, "not checked, as jitprof cannot sample")
 	}
-	status := Note
-	if h.sampling != nil {
-		status = Problem
-	}
-	return check(idMemlock, status, "before Linux 5.11 BPF maps count against the limit on locked memory, which cannot be lifted").
+	return check(idMemlock, Problem, "before Linux 5.11 BPF maps count against the limit on locked memory, which cannot be lifted").
 		with(h.grant(", or with `ulimit -l unlimited`"))
 }
 

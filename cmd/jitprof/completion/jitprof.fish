@@ -8,7 +8,7 @@ function __jitprof_complete
     for candidate in ($program __complete -- $words[2..] "$word" 2>/dev/null)
         switch $candidate
             case :files
-                __fish_complete_path "$value"
+                complete -C "__jitprof_no_command $value" # gets files, as any unknown command does
             case :directories
                 __fish_complete_directories "$value"
             case :commands
