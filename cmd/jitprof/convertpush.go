@@ -1,8 +1,5 @@
 package main
 
-// The convert command embeds pushFlags. It calls check before its work and, if wanted reports true, push
-// with the profile that --to pprof has made.
-
 import (
 	"context"
 	"errors"
@@ -17,6 +14,7 @@ import (
 	"github.com/jitprof/jitprof/internal/labels"
 )
 
+// pushFlags let convert send its profile to Parca. It calls check before its work, and push after it.
 type pushFlags struct {
 	RemoteStore            remoteStoreFlags  `embed:"" prefix:"remote-store-" group:"Parca"`
 	MetadataExternalLabels map[string]string `placeholder:"KEY=VALUE;..." group:"Parca" help:"Labels to put on the pushed profile."`

@@ -1,7 +1,5 @@
 package main
 
-// The convert command makes an xrayConverter for inputs of which xray.IsLog holds.
-
 import (
 	"errors"
 	"fmt"

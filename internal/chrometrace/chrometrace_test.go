@@ -41,7 +41,7 @@ func TestTrace(t *testing.T) {
 
 func TestEmptyTraceIsValid(t *testing.T) {
 	var out bytes.Buffer
-	if err := NewWriter(&out, nil, 0).Close(); err != nil || !json.Valid(out.Bytes()) {
+	if err := NewWriter(&out, calls.Functions{}, 0).Close(); err != nil || !json.Valid(out.Bytes()) {
 		t.Errorf("got %v and %s", err, &out)
 	}
 }
@@ -49,7 +49,7 @@ func TestEmptyTraceIsValid(t *testing.T) {
 func TestCloseReportsAFailedWrite(t *testing.T) {
 	reader, writer := io.Pipe()
 	reader.Close()
-	w := NewWriter(writer, nil, 0)
+	w := NewWriter(writer, calls.Functions{}, 0)
 	for range 5000 {
 		w.Enter(&calls.Call{Function: 1})
 	}
