@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/jitprof/jitprof/internal/objfile"
+	"github.com/jitprof/jitprof/internal/targetfs"
 )
 
 const (
@@ -25,6 +26,21 @@ type DebugReader = interface {
 
 // DebugOpener opens a path in the target's root.
 type DebugOpener func(path string) (r DebugReader, size int64, err error)
+
+// InRoot returns the opener for a target's root, or nil if that is nil.
+func InRoot(root *targetfs.Dir) DebugOpener {
+	if root == nil {
+		return nil
+	}
+	return func(path string) (DebugReader, int64, error) {
+		debug, err := root.Open(path, targetfs.Readable)
+		if err != nil {
+			return nil, 0, err
+		}
+		debug.Pin()
+		return debug, debug.Opened().Size, nil
+	}
+}
 
 type debugFile struct {
 	DebugReader

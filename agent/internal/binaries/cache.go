@@ -52,17 +52,8 @@ func NewCache() *Cache {
 func (c *Cache) Acquire(f *targetfs.File, path string, root *targetfs.Dir) (*Binary, error) {
 	info := f.Opened()
 	id := identity{file: info.ID, size: info.Size, changed: info.Changed.UnixNano()}
-	var openDebug symbolize.DebugOpener
 	if root != nil {
 		id.view = root.View()
-		openDebug = func(path string) (symbolize.DebugReader, int64, error) {
-			debug, err := root.Open(path, targetfs.Readable)
-			if err != nil {
-				return nil, 0, err
-			}
-			debug.Pin()
-			return debug, debug.Opened().Size, nil
-		}
 	}
 
 	b := c.open[id]
@@ -76,7 +67,7 @@ func (c *Cache) Acquire(f *targetfs.File, path string, root *targetfs.Dir) (*Bin
 		f.Pin()
 		file := &watchedFile{File: f}
 		var err error
-		if b, err = c.newBinary(file, info.Size, path, openDebug); err != nil {
+		if b, err = c.newBinary(file, info.Size, path, symbolize.InRoot(root)); err != nil {
 			f.Close()
 			return nil, err
 		}
