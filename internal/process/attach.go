@@ -6,8 +6,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// maxThreads bounds the search for a thread. The kernel lists the oldest first.
-const maxThreads = 2048
+// MaxThreads bounds the list of threads. The kernel lists the oldest first.
+const MaxThreads = 2048
 
 // Clone returns a Process that shares nothing with p, for another goroutine. Its status is fresh,
 // and its Tmp is what the process now has under that name, reached without a link.

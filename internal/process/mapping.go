@@ -3,6 +3,7 @@ package process
 import (
 	"errors"
 	"fmt"
+	"sort"
 	"strings"
 	"time"
 
@@ -21,6 +22,20 @@ type Mapping struct {
 	Writable   bool
 	// Path is in the process's own root, without " (deleted)". It may be a name such as "[vdso]".
 	Path string
+}
+
+// MappingAt returns the mapping that holds an address, among those that Mappings returned, or nil.
+func MappingAt(mappings []Mapping, a addr.Virtual) *Mapping {
+	i := sort.Search(len(mappings), func(i int) bool { return mappings[i].End > a })
+	if i == len(mappings) || a < mappings[i].Start {
+		return nil
+	}
+	return &mappings[i]
+}
+
+// OffsetOf returns where in its file an address of the mapping lies.
+func (m *Mapping) OffsetOf(a addr.Virtual) addr.FileOffset {
+	return m.Offset + addr.FileOffset(a-m.Start)
 }
 
 // CleanPath removes the kernel's mark from the path of a deleted file.

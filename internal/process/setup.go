@@ -43,7 +43,7 @@ func (p *Process) link(name string) string {
 
 // Threads returns the IDs of its oldest threads.
 func (p *Process) Threads() (ids []int) {
-	names, _ := p.proc.ListEntry("task", maxThreads)
+	names, _ := p.proc.ListEntry("task", MaxThreads)
 	for _, name := range names {
 		ids = append(ids, int(number(name, 10)))
 	}
