@@ -46,11 +46,11 @@ lint:
 
 # The C is compiled with -Wall -Werror.
 generate:
-	go generate ./bpf
+	go generate ./bpf ./internal/trace/probe
 
 check-generated: generate
 	go mod tidy -diff
-	git diff --exit-code --stat -- 'bpf/*_bpfel.*'
+	git diff --exit-code --stat -- '*_bpfel.*'
 
 include deploy/deploy.mk
 

@@ -1,3 +1,184 @@
 package main
 
-type traceCommand struct{}
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"regexp"
+	"syscall"
+	"time"
+
+	"github.com/jitprof/jitprof/internal/calls"
+	"github.com/jitprof/jitprof/internal/plaintext"
+	"github.com/jitprof/jitprof/internal/trace"
+	"github.com/jitprof/jitprof/internal/trace/keeper"
+)
+
+type traceCommand struct {
+	Function string `required:"" placeholder:"REGEX" help:"The functions to trace: those whose names hold a match."`
+	targetFlags
+	Duration time.Duration `placeholder:"D" help:"Stop after this long. Without it, stop when the target ends or at Ctrl-C."`
+	MaxRate  int           `default:"20000" placeholder:"N" help:"Remove the probes if the calls pass N a second, beyond a burst of 5N (default: ${default})."`
+	Output   string        `short:"o" placeholder:"FILE" help:"Also write every call to a log; - is standard output."`
+	Format   string        `default:"auto" enum:"auto,xray,chrome" help:"The log's format: xray for llvm-xray, or chrome for Perfetto. auto is chrome if FILE ends in .json."`
+	Keeper   bool          `hidden:""`
+}
+
+func (c *traceCommand) Help() string {
+	return `Puts probes on the entries and exits of the functions, and prints the count and the times of each one's calls.
+A probed call takes several microseconds longer. The probes go when jitprof ends, however it does.
+
+A command is held until its probes are in place, and is traced with all its descendants. Its exit status becomes
+jitprof's. If the time is up first, it is told to end.
+
+Examples:
+
+  sudo jitprof trace --function '^malloc$' -- ls /
+  sudo jitprof trace --function '^main\.handle' --duration 10s --pid 1234
+  sudo jitprof trace --function 'Parser::' -o calls.json --pid 1234`
+}
+
+func (c *traceCommand) Run(out *streams) error {
+	if c.Keeper {
+		return keeper.Serve()
+	}
+	target, config, err := c.configure(out)
+	if err != nil {
+		return err
+	}
+	log, err := c.openLog(out)
+	if err != nil {
+		return err
+	}
+	defer log.abandon()
+	table := out.stdout
+	if c.Output != "" {
+		config.Log = log.sink
+	}
+	if c.Output == "-" {
+		table, target.stdout = out.stderr, os.Stderr
+	}
+
+	// From here on, a signal must not cost the result.
+	ctx, cancel := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	defer cancel()
+	tracer, err := trace.Start(config)
+	if err != nil {
+		return err
+	}
+	ended, err := startTraced(tracer, target, out.stderr)
+	if err != nil {
+		tracer.Close()
+		return err
+	}
+	began := time.Now()
+	result, err := tracer.Run(ctx, ended, c.Duration)
+	if err != nil && target.child != nil {
+		_ = target.child.Signal(syscall.SIGTERM) // while it is still held; it may have ended
+	}
+	tracer.Close()
+	if err != nil {
+		target.stop(false)
+		return err
+	}
+
+	err = errors.Join(printTrace(table, out.stderr, result), log.finish(result, out.stderr))
+	if target.child != nil { // a trace that has stopped by itself lets the command run its time
+		c.await(ctx, ended, began)
+	}
+	switch status := target.stop(ctx.Err() != nil); {
+	case err != nil:
+		return err
+	case status != 0:
+		return status
+	case result.Cut != nil:
+		return exitStatus(1)
+	}
+	return nil
+}
+
+func (c *traceCommand) configure(out *streams) (*target, trace.Config, error) {
+	const fastest = 100_000_000
+	config := trace.Config{
+		PIDs: c.PID, Cgroup: c.Cgroup, MaxRate: c.MaxRate, KeeperArgs: []string{"trace", "--function=", "--keeper"},
+		Warn: func(text string) { fmt.Fprintln(out.stderr, "jitprof:", plaintext.Escape(text)) },
+	}
+	target, err := c.target()
+	if err != nil {
+		return nil, config, err
+	}
+	kinds := 0
+	for _, given := range []bool{len(c.PID) > 0, c.Cgroup != "", target.path != ""} {
+		if given {
+			kinds++
+		}
+	}
+	switch {
+	case kinds != 1:
+		err = errors.New("give one kind of target: --pid, --cgroup or -- COMMAND; a whole node cannot be traced")
+	case c.Duration < 0:
+		err = errors.New("--duration must be positive")
+	case c.MaxRate < 1 || c.MaxRate > fastest:
+		err = fmt.Errorf("--max-rate must be from 1 to %d", fastest)
+	default:
+		if config.Pattern, err = regexp.Compile(c.Function); err != nil {
+			err = fmt.Errorf("--function: %w", err)
+		}
+	}
+	return target, config, err
+}
+
+func startTraced(tracer *trace.Tracer, target *target, stderr io.Writer) (ended <-chan struct{}, err error) {
+	if target.path == "" {
+		fmt.Fprintf(stderr, "jitprof: tracing %s\n", countOf(uint64(tracer.Probed()), "function"))
+		return target.start()
+	}
+	err = tracer.Launch(func() error {
+		ended, err = target.start()
+		return err
+	})
+	return ended, err
+}
+
+func (c *traceCommand) await(ctx context.Context, ended <-chan struct{}, began time.Time) {
+	var timeUp <-chan time.Time
+	if c.Duration > 0 {
+		timeUp = time.After(c.Duration - time.Since(began))
+	}
+	select {
+	case <-ctx.Done():
+	case <-ended:
+	case <-timeUp:
+	}
+}
+
+func printTrace(table, stderr io.Writer, r *trace.Result) error {
+	err := calls.WriteTable(table, r.Rows)
+	say := func(format string, args ...any) {
+		fmt.Fprintln(stderr, "jitprof:", plaintext.Escape(fmt.Sprintf(format, args...)))
+	}
+	say("traced for %v; %s lost", r.Took.Round(time.Millisecond), countOf(r.Lost, "event"))
+	for _, cost := range r.Costs {
+		say("%v add about %.1fus to a call, of which %.1fus is in its own time above", cost.Mechanism, cost.Added.Seconds()*1e6, cost.Seen.Seconds()*1e6)
+	}
+	if r.Lost > 0 {
+		say("the counts are too low, as jitprof could not keep up; give it more CPU, or trace fewer functions")
+	}
+	for _, note := range r.Notes {
+		say("%s", note)
+	}
+	if r.Cut != nil {
+		say("%v", r.Cut)
+	}
+	return err
+}
+
+func countOf(n uint64, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprintf("%d %s", n, noun)
+}

@@ -1,0 +1,205 @@
+package trace
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/jitprof/jitprof/internal/addr"
+	"github.com/jitprof/jitprof/internal/calls"
+	"github.com/jitprof/jitprof/internal/jit"
+	"github.com/jitprof/jitprof/internal/jitname"
+	"github.com/jitprof/jitprof/internal/mono"
+	"github.com/jitprof/jitprof/internal/process"
+	"github.com/jitprof/jitprof/internal/symbolize"
+	"github.com/jitprof/jitprof/internal/trace/catalog"
+	"github.com/jitprof/jitprof/internal/trace/probe"
+	"github.com/jitprof/jitprof/internal/trace/sites"
+	"github.com/jitprof/jitprof/jitmaps"
+)
+
+const (
+	// maxCandidates limits the versions of matching functions that wait for probes.
+	maxCandidates = 1 << 14
+	// A thread gets back its breakpoints a moment after they are dropped, so a refusal is not final at once.
+	maxAttempts = 3
+)
+
+// generated is what a subject's JIT has announced.
+type generated struct {
+	sources    *jit.Sources
+	candidates map[addr.Virtual]*candidate
+	announced  int
+	// retired has the functions whose code was replaced, and whose later versions are left alone.
+	retired map[calls.Function]bool
+}
+
+// candidate is a version of a function that matches, and has no probes.
+type candidate struct {
+	calls.Function
+	jitmaps.Entry
+	order, attempts int
+	plan            *sites.Plan
+	why             error
+}
+
+func (t *Tracer) followGenerated(s *subject) {
+	s.candidates, s.retired = map[addr.Virtual]*candidate{}, map[calls.Function]bool{}
+	s.sources = jit.Open(s.Process, jit.Options{Began: s.Started, Compiled: func(e jitmaps.Entry) {
+		delete(s.candidates, e.Start)
+		f := calls.Function{Name: symbolize.Demangle(jitname.Parse(e.Name).Function), SystemName: e.Name}
+		switch {
+		case !t.library.pattern.Matches(f.Name, f.SystemName):
+			t.library.other(f.Name)
+		case len(s.candidates) == maxCandidates:
+			t.record.warn("process %d has generated more than %d functions that match; the later ones are not traced", s.PID, maxCandidates)
+		default:
+			s.announced++
+			s.candidates[e.Start] = &candidate{Function: f, Entry: e, order: s.announced}
+		}
+	}})
+}
+
+// pollGenerated reads what the JIT has written, and with newMappings looks for new jitdumps too.
+func (t *Tracer) pollGenerated(s *subject, newMappings bool) {
+	poll := s.sources.Poll
+	if newMappings || s.sources.Behind() {
+		poll = s.sources.CatchUp
+	}
+	known := s.announced
+	if err := poll(); err != nil && s.Alive() {
+		t.record.warn("process %d: %v", s.PID, err)
+	}
+	if s.announced != known && !newMappings {
+		s.stale = true // its memory may be new too
+	}
+}
+
+// probeGenerated shares a subject's free breakpoints among its candidates, the latest first. Each
+// gets what counts its calls before any gets what times them.
+func (t *Tracer) probeGenerated(s *subject, late bool) {
+	ready := t.readyCandidates(s)
+	free := probe.BreakpointsPerThread
+	for _, g := range s.groups {
+		if g.module == nil {
+			free -= len(g.sites)
+		}
+	}
+	plans := map[*candidate]*sites.Plan{}
+	for _, c := range ready {
+		if counting := c.plan.Counting(); len(counting.Sites) <= free {
+			plans[c], free = counting, free-len(counting.Sites)
+		} else {
+			c.why = fmt.Errorf("a thread has only %d hardware breakpoints, and they are too few for all that match", probe.BreakpointsPerThread)
+		}
+	}
+	for _, c := range ready {
+		plan := plans[c]
+		if plan == nil {
+			continue
+		}
+		if more := len(c.plan.Sites) - len(plan.Sites); more <= free {
+			plan, free = c.plan, free-more
+		}
+		t.attachBreakpoints(s, c, plan, late)
+	}
+}
+
+// readyCandidates drops the candidates that are no more, and returns those that have plans.
+func (t *Tracer) readyCandidates(s *subject) (ready []*candidate) {
+	if t.failure != nil || s.sources.Behind() {
+		return nil
+	}
+	now := mono.Now()
+	maps.DeleteFunc(s.candidates, func(start addr.Virtual, c *candidate) bool {
+		return s.retired[c.Function] || s.sources.Function(start, now) != jit.Function{Start: start, End: start + addr.Virtual(c.Size)}
+	})
+	var functions []calls.Function
+	for _, c := range s.candidates {
+		functions = append(functions, c.Function)
+	}
+	if !t.admitFunctions(functions, 0) {
+		clear(s.candidates)
+	}
+	for _, c := range s.candidates {
+		if c.plan == nil {
+			c.plan, c.why = s.planGenerated(c, now)
+		}
+		if c.plan != nil && c.attempts < maxAttempts {
+			ready = append(ready, c)
+		}
+	}
+	slices.SortFunc(ready, func(a, b *candidate) int { return cmp.Compare(b.order, a.order) })
+	return ready
+}
+
+func (s *subject) planGenerated(c *candidate, now mono.Time) (*sites.Plan, error) {
+	if process.MappingAt(s.mappings, c.Start) == nil {
+		return nil, fmt.Errorf("%s is not in executable memory, as an interpreter's bytecode is not", c.SystemName)
+	}
+	code, err := s.read(c.Start, int(min(c.Size, sites.MaxSize)))
+	if err != nil {
+		return nil, fmt.Errorf("read its code: %w", err)
+	}
+	rules := s.sources.Table(c.Start, now)
+	plan := sites.Trail(code, func(pc addr.Virtual) bool { return catalog.Framed(rules, pc) })
+	if c.Size > sites.MaxSize {
+		plan = plan.Counting()
+	}
+	return plan, nil
+}
+
+func (t *Tracer) attachBreakpoints(s *subject, c *candidate, plan *sites.Plan, late bool) {
+	g := &group{subject: s, late: late}
+	g.add(&watch{function: c.Function, plan: plan}, func(site *probe.Site) { site.Fingerprint = plan.Parts[0] })
+	attached, err := t.session.Breakpoints(s.Threads, g.sites)
+	if len(s.Threads()) >= process.MaxThreads && err == nil {
+		attached.Close()
+		err = fmt.Errorf("its process has %d threads or more", process.MaxThreads)
+	}
+	if err != nil {
+		c.why = err
+		c.attempts++
+		return
+	}
+	delete(s.candidates, c.Start)
+	t.activate(g, attached, probe.Breakpoint)
+	switch name := c.Function.Name; {
+	case c.plan.EntriesOnly:
+		t.record.warn("%s is counted but not timed: jitprof cannot find all the ways out of its code", name)
+	case plan.EntriesOnly:
+		t.record.warn("%s is counted but not timed: that would take %d of a thread's %d hardware breakpoints, and too few are free",
+			name, len(c.plan.Sites), probe.BreakpointsPerThread)
+	}
+}
+
+// giveUpCandidates says why those that are left never got probes.
+func (t *Tracer) giveUpCandidates(s *subject) {
+	for _, start := range slices.Sorted(maps.Keys(s.candidates)) {
+		c := s.candidates[start]
+		t.refuse(c.Function.Name, cmp.Or(c.why, errors.New("it was generated as the trace ended")))
+	}
+	clear(s.candidates)
+}
+
+// replaced reports whether the JIT has said that other code took the place of a group's.
+func (g *group) replaced() bool {
+	return g.subject.sources.Function(g.watches[0].plan.Parts[0].Start, g.since).Replaced
+}
+
+// heldAt reports whether a group's function, which has been replaced, was still there at a time.
+func (g *group) heldAt(at mono.Time) bool {
+	w, sources := g.watches[0], g.subject.sources
+	start := w.plan.Parts[0].Start
+	then := sources.Location(start, at)
+	return then != nil && then.Lines[0].Name == w.function.Name && sources.Function(start, at) == sources.Function(start, g.since)
+}
+
+func (t *Tracer) retire(g *group) {
+	if w := g.watches[0]; !w.stopped {
+		g.subject.retired[w.function] = true
+		t.stop(g, w, "its code was replaced")
+	}
+}
