@@ -13,6 +13,7 @@ import (
 	"github.com/google/pprof/profile"
 
 	"github.com/jitprof/jitprof/internal/gz"
+	"github.com/jitprof/jitprof/internal/pprofmerge"
 )
 
 const (
@@ -146,7 +147,7 @@ func Merge(ctx context.Context, windows []*Window, keep func(*profile.Sample) bo
 		if parts = append(parts, p); decoded < mergeStep && merged < len(windows) {
 			continue
 		}
-		if p, err = profile.Merge(parts); err != nil {
+		if p, err = pprofmerge.Merge(parts); err != nil {
 			return nil, 0, err
 		}
 		parts, decoded = []*profile.Profile{p}, 0
