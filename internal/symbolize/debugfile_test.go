@@ -71,6 +71,9 @@ func TestDebugFiles(t *testing.T) {
 			r := &root{files: c.files}
 			o := NewCache().Open(objfiletest.Open(t, c.program), "/opt/program", r.opener)
 			r.files = nil
+			if found := o.DebugFile() != nil; found != c.found {
+				t.Errorf("a debug file is given: %v", found)
+			}
 			checkProgram(t, o, map[bool]map[string]objfile.Range{true: symbolsWithoutID, false: symbols}[c.program == withoutID], c.found, c.found)
 			if err := o.Close(); err != nil || r.open != 0 {
 				t.Errorf("%d files stay open, %v", r.open, err)

@@ -1,5 +1,5 @@
 // A program for the optimisers: static functions that share a name with each other and with a
-// variable, a biased branch, an indirect call, and a path that never runs.
+// variable, a biased branch, an indirect call, and a path that runs only with RARE set.
 // Usage: program ROUNDS [fork | wait | forever]. A round takes about a millisecond.
 #include <stdio.h>
 #include <stdlib.h>
@@ -34,10 +34,12 @@ KEEP unsigned work(unsigned x, int rare) {
   for (int i = 0; i < 1000; i++) {
     x = helper(x) + other(x + i);
     x += steps[i % 4](x);
+    for (int j = 0; j < 8; j++)
+      x += x / (i + j + 1);
     if (rare) {
-      x += printf("rare %u\n", x);
       for (int j = 0; j < rare; j++)
-        x += helper(x + j) * other(x - j);
+        x = x % (j + 3) + x * 9;
+      x += helper(x) * other(x);
     }
   }
   return x;

@@ -64,6 +64,18 @@ func Copy(tb testing.TB, path string, flags ...string) string {
 	return out
 }
 
+// BOLT returns the path of what llvm-bolt made of a program with some flags, and its log.
+func BOLT(tb testing.TB, path string, flags ...string) (out, log string) {
+	tb.Helper()
+	// It looks for its runtime relative to the name that it was run by.
+	tool, err := filepath.EvalSymlinks(testenv.Tool(tb, "llvm-bolt-19"))
+	if err != nil {
+		tb.Fatal(err)
+	}
+	out = filepath.Join(tb.TempDir(), filepath.Base(path))
+	return out, string(testenv.Run(tb, tool, append([]string{path, "-o", out}, flags...)...))
+}
+
 // Write puts data in a new folder, and returns its path.
 func Write(tb testing.TB, name string, data []byte) string {
 	tb.Helper()
