@@ -23,13 +23,15 @@ func blockSamples(t *testing.T, program, fdata string) (blocks map[string]float6
 	_, log := objfiletest.BOLT(t, program, "-data", fdata, "-print-profile")
 	blocks = map[string]float64{}
 	var function string
-	for _, m := range regexp.MustCompile(`Binary Function "([^"(]+)|\n(\.L\w+) \(.*\n(?:  Entry Point\n)?  Exec Count : (\d+)`).FindAllStringSubmatch(log, -1) {
+	var block int // BOLT's labels depend on which other functions have samples
+	for _, m := range regexp.MustCompile(`Binary Function "([^"(]+)|\n\.L\w+ \(.*\n(?:  Entry Point\n)?  Exec Count : (\d+)`).FindAllStringSubmatch(log, -1) {
 		if m[1] != "" {
-			function = m[1]
+			function, block = m[1], 0
 			continue
 		}
-		count, _ := strconv.ParseFloat(m[3], 64)
-		blocks[function+" "+m[2]], total = count/1000, total+count/1000
+		count, _ := strconv.ParseFloat(m[2], 64)
+		blocks[function+" #"+strconv.Itoa(block)] = count / 1000
+		total, block = total+count/1000, block+1
 	}
 	return blocks, total
 }
