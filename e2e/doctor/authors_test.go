@@ -16,6 +16,7 @@ import (
 )
 
 func TestPageForAJITsAuthor(t *testing.T) {
+	t.Parallel()
 	testenv.Root(t)
 	page, dir := readFile(t, "../../docs/jit-authors.md"), t.TempDir()
 	sources := map[string]string{}

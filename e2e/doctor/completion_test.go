@@ -20,6 +20,7 @@ import (
 
 // Each shell runs on a terminal, and Ctrl-T appends its command line to a file and clears it.
 func TestCompletionInRealShells(t *testing.T) {
+	t.Parallel()
 	const (
 		bashKey = `keep() { echo "$READLINE_LINE" >>~/lines; READLINE_LINE=; }; bind -x '"\C-t": keep'`
 		zshKey  = `keep() { print -r -- "$BUFFER" >>~/lines; BUFFER=; }; zle -N keep; bindkey -e '^T' keep`

@@ -25,6 +25,7 @@ func container(tmp string) []string {
 }
 
 func TestFileThatDoesNotServe(t *testing.T) {
+	t.Parallel()
 	for fault, c := range map[string]struct{ state, id, want string }{
 		"silent":        {"absent", "process.jit_names", "-> have it write /tmp/perf-PID.map"},
 		"empty":         {"empty", "process.jit_names", "-> .*flush"},
@@ -61,6 +62,7 @@ func TestStaleMap(t *testing.T) {
 }
 
 func TestFileThatServes(t *testing.T) {
+	t.Parallel()
 	for fault, fits := range map[string]func(c content) bool{
 		"damaged": func(c content) bool { return c.Damaged == 1 && c.Torn == len("1000 10 tor") && !c.Growing },
 		"growing": func(c content) bool { return c.Damaged == 0 && c.Growing && c.Functions > 1 },
@@ -75,6 +77,7 @@ func TestFileThatServes(t *testing.T) {
 }
 
 func TestOtherWaysToBeNamed(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct{ id, want string }{
 		"llvm-gdb":    {"process.jit_names", "GDB JIT interface"},
 		"python-dump": {"process.file", `\.dump: \d+ functions, no source lines, \d+ unwinding records, in \d+ bytes -> $`},
@@ -92,7 +95,7 @@ func TestTruncationHasItsReasonAndRemedy(t *testing.T) {
 	t.Parallel()
 	r := examine(t, startPatient(t, "deep").pid).is("problem")
 	r.find("trial.whole", "problem", "")
-	if c := r.find("trial.truncation", "problem", "-> recurse less"); c.Subject != "too deep" || r.Trial.Truncated[c.Subject] < r.Trial.Samples*9/10 {
+	if c := r.find("trial.truncation", "problem", "most often at work -> recurse less"); c.Subject != "too deep" || r.Trial.Truncated[c.Subject] < r.Trial.Samples*9/10 {
 		t.Errorf("got %+v of %+v", c, r.Trial)
 	}
 }

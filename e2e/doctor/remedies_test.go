@@ -48,6 +48,7 @@ func (l launch) start(t *testing.T) *harness.Process {
 }
 
 func TestRemedyMendsEachRuntime(t *testing.T) {
+	t.Parallel()
 	for name, runtime := range map[string]string{
 		"node-map": "node", "python-map": "python", "java": "java", "dotnet": "dotnet", "julia": "julia", "mono": "mono", "erlang": "erlang",
 	} {
@@ -77,6 +78,7 @@ func TestRemedyMendsEachRuntime(t *testing.T) {
 }
 
 func TestRemedyFitsTheCase(t *testing.T) {
+	t.Parallel()
 	const secret = "hunter2"
 	readOnlyTmp := []string{"unshare", "--mount", "sh", "-c", `mount -t tmpfs -o ro none /tmp && exec "$@"`, "sh"}
 	copyOfOldPython := func(t *testing.T) string {
@@ -120,6 +122,22 @@ func TestRemedyFitsTheCase(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestMapThatDotnetWasToldToPutElsewhere(t *testing.T) {
+	t.Parallel()
+	p := plain(t, "dotnet").with(remedy{Environment: []string{"DOTNET_PerfMapEnabled=3", "DOTNET_PerfMapJitDumpPath=" + t.TempDir()}}).start(t)
+	examine(t, p.PID).is("problem").find("process.file", "problem", "misplaced.* -> .*without DOTNET_PerfMapJitDumpPath")
+}
+
+func TestOwnDumpTakesOnlyTwoCapabilities(t *testing.T) {
+	t.Parallel()
+	testenv.Root(t)
+	const user = "65534"
+	p := harness.Start(t, slices.Concat(asUser(user), []string{workload.Python(t), "-X", "perf_jit", workload.Source(t, "chain.py"), "600"})...).Ready()
+	listed := examine(t, 0, asUser(user)...).find("host.capabilities", "problem", "").Remedy.Capabilities
+	needed := slices.DeleteFunc(listed, func(c string) bool { return c != "CAP_BPF" && c != "CAP_PERFMON" && c != "CAP_SYS_ADMIN" })
+	examine(t, p.PID, asUser(user, needed...)...).is("ok").find("process.file", "ok", `\.dump: \d+ functions`)
 }
 
 func TestDoctorLeavesAJVMAlone(t *testing.T) {

@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -30,7 +31,7 @@ func (t *target) checkFile(f *File, missed bool) Check {
 		text = "stale: it is older than the process, so an earlier one of this PID left it"
 		remedy.Text = "delete it, as it can keep the process from writing its own"
 	case stateRefused:
-		text = fmt.Sprint(errors.Unwrap(f.err))
+		text = cmp.Or(errors.Unwrap(f.err), f.err).Error() // without the path again
 		remedy.Text = "make it a regular file, and no link, that belongs to the process's user; or delete it and restart the process"
 	case stateUnreadable:
 		text = fmt.Sprintf("unreadable: %v", f.err)
@@ -50,7 +51,9 @@ func (t *target) checkFile(f *File, missed bool) Check {
 		remedy.Text = "have its writer keep a page of it mapped, with PROT_READ|PROT_EXEC, on a file system that is not noexec"
 	case stateMisplaced:
 		text = "misplaced: only " + t.mapPath() + " is read, by the PID that the process has in its own namespace"
-		remedy.Text = "have it written as " + t.mapPath()
+		if remedy.Text = "have it written as " + t.mapPath(); t.runtime.Redirect != "" {
+			remedy.Text += ", by a restart without " + t.runtime.Redirect
+		}
 	}
 	if f.isAstray() && missed {
 		status = Problem

@@ -175,6 +175,7 @@ var jitFileName = regexp.MustCompile(`^(perf-\d+\.map|jit-\d+\.dump)$`)
 // and those in the places where a writer that closes its file is likely to have put it by mistake.
 // followErr is what went wrong with those that it did find.
 func (t *target) findOthers(found []string, followErr error) (others []File) {
+	followErr = cmp.Or(followErr, errors.New("it is one too many, or has only just appeared"))
 	add := func(name, state string, err error) {
 		if !slices.Contains(found, name) && len(others) < maxStrays {
 			found, others = append(found, name), append(others, newFile(name, state, err))

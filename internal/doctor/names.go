@@ -105,18 +105,24 @@ func (t *target) javaRemedy(given runtimes.Given) naming {
 // checkJITNames says whether the process tells of its generated code at all.
 func (t *target) checkJITNames(files []File, trial *Trial, n naming) Check {
 	sampled := trial != nil && trial.Generated > 0
-	switch {
-	case slices.ContainsFunc(files, func(f File) bool { return f.State == stateRead }):
+	missed := sampled && trial.spoils(trial.Unnamed)
+	has := func(state string) bool {
+		return slices.ContainsFunc(files, func(f File) bool { return f.State == state })
+	}
+	switch java := t.runtime.Name == runtimes.Java; {
+	case has(stateRead) && java:
+		return check(idSwitch, OK, "it has a map, which stays up to date only while something such as --jvm-perf-map asks for it")
+	case has(stateRead):
 		return check(idSwitch, OK, "it names its generated code")
 	case sampled && trial.Unnamed*2 < trial.Generated:
 		return check(idSwitch, OK, "its generated code has names, through the GDB JIT interface or from the process that forked it")
 	case slices.ContainsFunc(files, File.isAstray):
 		return check(idSwitch, Problem, "it has no file that jitprof can use").advise(mendAbove)
-	case slices.ContainsFunc(files, func(f File) bool { return f.State == stateEmpty }) && !(trial.judged() && trial.spoils(trial.Unnamed)):
+	case has(stateEmpty) && !missed:
 		return check(idSwitch, OK, "it has begun a file, and has yet to name any code")
-	case slices.ContainsFunc(files, func(f File) bool { return f.State == stateEmpty }) && t.runtime.Name != runtimes.Java:
+	case has(stateEmpty) && !java:
 		return check(idSwitch, Problem, "it runs generated code, but its file is empty").advise("have it flush the file after each function")
-	case t.runtime.Always || n.given || sampled && trial.spoils(trial.Unnamed):
+	case t.runtime.Always || n.given || missed:
 		return check(idSwitch, Problem, "%s", n.cause).with(n.remedy)
 	case t.runtime.Name == runtimes.Native || t.runtime.Name == runtimes.Go:
 		return check(idSwitch, OK, "it has no JIT files, and shows no need of any")

@@ -32,6 +32,9 @@ func (t *Trial) checkStacks() []Check {
 	for i, reason := range mostFrequent(t.Truncated) {
 		samples := t.Truncated[reason]
 		c := check(idTruncation, Note, "%s: %.1f%% (%s)", reason, t.percent(samples), count(samples, "sample"))
+		if ends := mostFrequent(t.ends["[truncated: "+reason+"]"]); len(ends) > 0 {
+			c.Summary += ", most often at " + ends[0]
+		}
 		if t.spoils(samples) || i == 0 && whole.Status == Problem {
 			c.Status = Problem
 		}

@@ -3,6 +3,7 @@ package doctor
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"os"
 	"slices"
@@ -63,12 +64,14 @@ type Trial struct {
 
 	// stripped counts, by file, those whose top frame has no name.
 	stripped map[string]int64
+	// ends counts the truncated, by the marker at their root and then by their outermost frame.
+	ends     map[string]map[string]int64
 	warnings []warning
 }
 
 // runTrial profiles a process, for no longer than it is alive.
 func runTrial(pid int, alive func() bool, allowUnsafe bool) (*Trial, error) {
-	t := &Trial{stripped: map[string]int64{}}
+	t := &Trial{stripped: map[string]int64{}, ends: map[string]map[string]int64{}}
 	profiler, err := agent.Start(agent.Config{
 		Target: agent.Target{PIDs: []int{pid}}, Frequency: trialFrequency, AllowUnsafeKernel: allowUnsafe,
 		Exporters: []agent.Exporter{t}, Logger: slog.New(warningLog{slog.DiscardHandler, &t.warnings}),
@@ -91,6 +94,13 @@ func (t *Trial) Export(p *profile.Profile) error {
 		if slices.ContainsFunc(s.Location, generated) {
 			t.Generated += s.Value[0]
 		}
+		if n := len(s.Location); n > 1 && s.Location[n-1].Mapping == nil {
+			marker := describeFrame(s.Location[n-1])
+			if t.ends[marker] == nil {
+				t.ends[marker] = map[string]int64{}
+			}
+			t.ends[marker][describeFrame(s.Location[n-2])] += s.Value[0]
+		}
 		switch {
 		case slices.ContainsFunc(s.Location, func(l *profile.Location) bool { return generated(l) && len(l.Line) == 0 }):
 			t.Unnamed += s.Value[0]
@@ -99,6 +109,13 @@ func (t *Trial) Export(p *profile.Profile) error {
 		}
 	}
 	return nil
+}
+
+func describeFrame(l *profile.Location) string {
+	if len(l.Line) > 0 {
+		return fmt.Sprintf("%.200s", l.Line[len(l.Line)-1].Function.Name)
+	}
+	return "unnamed code of " + l.Mapping.File
 }
 
 // generated includes .NET's precompiled images, which have names only from the runtime's files.

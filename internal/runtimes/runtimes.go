@@ -20,6 +20,8 @@ type Runtime struct {
 	// Args, after the program's name, follow the Advice, and so does Variable, which is NAME=VALUE. Either may be empty.
 	Args     []string
 	Variable string
+	// Redirect is a variable that sends its perf map to another directory.
+	Redirect string
 	// Always says that every program that it runs needs the switch, and not only one that turns a JIT on.
 	Always bool
 	// Path is the file that gave it away.
@@ -57,7 +59,7 @@ func known() []Runtime {
 		},
 	}, {
 		Name: "dotnet", files: []string{"libcoreclr.so"}, Always: true,
-		Advice: "set DOTNET_PerfMapEnabled=1", Variable: "DOTNET_PerfMapEnabled=1",
+		Advice: "set DOTNET_PerfMapEnabled=1", Variable: "DOTNET_PerfMapEnabled=1", Redirect: "DOTNET_PerfMapJitDumpPath",
 		switches: switches{variables: []string{"DOTNET_PerfMapEnabled", "COMPlus_PerfMapEnabled"}, value: `^[123]$`},
 	}, {
 		Name: "julia", files: []string{"libjulia"}, Always: true,
