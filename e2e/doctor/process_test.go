@@ -91,6 +91,14 @@ func TestOtherWaysToBeNamed(t *testing.T) {
 	}
 }
 
+func TestForkedChildHasItsParentsFile(t *testing.T) {
+	t.Parallel()
+	r := examine(t, startPatient(t, "forked").thread).is("ok")
+	if len(r.Files) != 1 || r.Files[0].State != "inherited" || r.Trial.Named < r.Trial.Samples*9/10 {
+		t.Errorf("want one inherited file, and names:\n%s", r.text)
+	}
+}
+
 func TestTruncationHasItsReasonAndRemedy(t *testing.T) {
 	t.Parallel()
 	r := examine(t, startPatient(t, "deep").pid).is("problem")

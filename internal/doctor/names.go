@@ -118,6 +118,8 @@ func (t *target) checkJITNames(files []File, trial *Trial, n naming) Check {
 		return check(idSwitch, OK, "its generated code has names, through the GDB JIT interface or from the process that forked it")
 	case slices.ContainsFunc(files, File.isAstray):
 		return check(idSwitch, Problem, "it has no file that jitprof can use").advise(mendAbove)
+	case has(stateInherited) && !missed:
+		return check(idSwitch, OK, "the process that forked it has named its code so far")
 	case has(stateEmpty) && !missed:
 		return check(idSwitch, OK, "it has begun a file, and has yet to name any code")
 	case has(stateEmpty) && !java:

@@ -136,6 +136,9 @@ func (r *Runtime) SetPythonVersion(major, minor int) {
 	if r.TooOld = major < 3 || major == 3 && minor < 12; r.TooOld {
 		r.Advice, r.Args, r.Variable = "run the program on CPython 3.12 or later, which can name its functions", nil, ""
 	}
+	if major == 3 && minor == 12 { // which takes the switches for a jitdump, and ignores them
+		r.option, r.variables = `-[a-zA-Z]*X ?perf`, []string{"PYTHONPERFSUPPORT"}
+	}
 }
 
 // IsProgram reports whether an executable is the runtime's own, and so takes its Args. Other programs embed it.

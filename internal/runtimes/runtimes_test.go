@@ -59,6 +59,8 @@ func TestGiven(t *testing.T) {
 		"NODE_OPTIONS=--no-warnings node app.js":          {},
 		"python -W error -X perf app.py":                  {Switch: "-X perf"},
 		"python -uXperf_jit app.py":                       {Switch: "-uXperf_jit"},
+		"python3.12 -X perf_jit app.py":                   {},
+		"python3.12 -X perf app.py":                       {Switch: "-X perf"},
 		"python -X perfect app.py":                        {},
 		"python -m app -X perf":                           {Switch: "-X perf", Ignored: misplaced},
 		"PYTHONPERFSUPPORT=1 python app.py -I":            {Switch: "PYTHONPERFSUPPORT"},

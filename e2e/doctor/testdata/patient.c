@@ -93,6 +93,8 @@ int main(int argc, char **argv) {
 	spin = mmap(NULL, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	memcpy(spin, loop, sizeof loop);
 	announce();
+	if (has("forked") && fork() > 0)
+		pause();
 	if (has("leaderless")) {
 		pthread_t thread;
 		pthread_create(&thread, NULL, run, NULL);
