@@ -54,9 +54,9 @@ func TestAStuckExporterCostsCountedWindowsAndNoWait(t *testing.T) {
 		q := newExportQueue([]Exporter{
 			exporterFunc(func(*profile.Profile) error { <-release; return full }),
 			exporterFunc(func(*profile.Profile) error { taken++; return nil }),
-		}, slog.New(slog.DiscardHandler), m)
+		}, nil, slog.New(slog.DiscardHandler), m)
 
-		p := finished{&profile.Profile{}, 7}
+		p := finished{profile: &profile.Profile{}, samples: 7}
 		for range 1 + maxBacklog + 3 {
 			q.offer(p)
 			synctest.Wait()

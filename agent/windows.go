@@ -72,7 +72,7 @@ func (p *pipeline) closeWindow(end mono.Time) finished {
 		if set.keep && p.observer != nil {
 			seen.Reports = append(seen.Reports, p.report(w, set))
 		}
-		w.Compiled, w.CompiledSince, w.Code = 0, end, nil
+		w.Compiled, w.Backlog, w.Code = 0, false, nil
 	}
 
 	stats, err := p.sampler.Stats()
@@ -93,7 +93,7 @@ func (p *pipeline) report(w *tracker.Workload, set *labelSet) *activity.Report {
 	return &activity.Report{
 		Process: activity.Process{ID: w.ID, PID: w.PID, Comm: w.Comm, Runtime: w.Runtime, Labels: set.pprof, Access: w.Access, JIT: w.JIT},
 		Leaves:  set.leaves, Code: w.Code,
-		Compiled: w.Compiled, Backlog: w.CompiledSince < p.windowStart, LiveCodeBytes: w.LiveCodeBytes,
+		Compiled: w.Compiled, Backlog: w.Backlog, LiveCodeBytes: w.LiveCodeBytes,
 	}
 }
 

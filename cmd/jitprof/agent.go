@@ -20,13 +20,14 @@ import (
 	"github.com/jitprof/jitprof/internal/kube"
 	"github.com/jitprof/jitprof/internal/labels"
 	"github.com/jitprof/jitprof/internal/recent"
+	"github.com/jitprof/jitprof/internal/viewer"
 )
 
 type agentCommand struct {
 	Cgroup         string `placeholder:"PATH" help:"Profile only this cgroup v2 directory, with its subgroups, and not the whole node."`
 	Node           string `placeholder:"NAME" help:"The node label, and in Kubernetes the node whose pods are followed. The default is the host name."`
 	HTTPAddress    string `name:"http-address" default:"127.0.0.1:7071" help:"Where to serve /metrics, /healthz and /readyz. Empty for nowhere."`
-	ProfileAddress string `default:"127.0.0.1:7072" help:"Where to serve /profile, which shows every process's code to anyone who can connect. Empty for nowhere."`
+	ProfileAddress string `default:"127.0.0.1:7072" help:"Where to serve the viewer and /profile, which show every process's code to anyone who can connect. Empty for nowhere."`
 	ConfigPath     string `placeholder:"FILE" help:"A YAML file with relabel_configs. It is reloaded on change and on SIGHUP."`
 	Kubeconfig     string `placeholder:"FILE" help:"How to reach the Kubernetes API server from outside a pod."`
 	MemoryLimit    int64  `placeholder:"BYTES" help:"The memory to stay within, kernel tables included. The default is 1 GiB."`
@@ -64,7 +65,7 @@ type remoteStoreFlags struct {
 }
 
 func (c *agentCommand) Help() string {
-	return `With no flags, the agent profiles the whole node, keeps the last 15 minutes in memory, and serves them on loopback.
+	return `With no flags, the agent profiles the whole node, keeps the last 15 minutes in memory, and shows them at http://127.0.0.1:7072/.
 
 Examples:
 
@@ -91,6 +92,11 @@ func (c *agentCommand) Run(out *streams) (err error) {
 		MemoryBudget: budget, Logger: log, Registerer: registry,
 	}
 	c.Sampling.apply(&cfg)
+	if c.Node == "" {
+		if c.Node, err = os.Hostname(); err != nil {
+			return err
+		}
+	}
 	if cfg.Labeler, err = c.labeler(ctx, log, registry); err != nil {
 		return err
 	}
@@ -124,8 +130,9 @@ func (c *agentCommand) Run(out *streams) (err error) {
 	servers := &servers{log: log}
 	defer servers.close()
 	if c.ProfileAddress != "" {
-		cfg.Exporters = append([]agent.Exporter{windows}, cfg.Exporters...)
-		if err := servers.serveProfiles(c.ProfileAddress, windows); err != nil {
+		memory := viewer.NewMemory(windows, budget)
+		cfg.Exporters = append([]agent.Exporter{memory}, cfg.Exporters...)
+		if err := servers.serveProfiles(c.ProfileAddress, windows, memory.Viewer(c.Node)); err != nil {
 			return err
 		}
 	}
@@ -181,18 +188,11 @@ func (f *remoteStoreFlags) config() parca.Config {
 
 // labeler follows the node's pods and the configuration file until ctx ends.
 func (c *agentCommand) labeler(ctx context.Context, log *slog.Logger, r prometheus.Registerer) (agent.Labeler, error) {
-	node := c.Node
-	if node == "" {
-		var err error
-		if node, err = os.Hostname(); err != nil {
-			return nil, err
-		}
-	}
-	pods, err := kube.Watch(ctx, kube.Config{Node: node, Kubeconfig: c.Kubeconfig, Logger: log, Registerer: r})
+	pods, err := kube.Watch(ctx, kube.Config{Node: c.Node, Kubeconfig: c.Kubeconfig, Logger: log, Registerer: r})
 	if err != nil && !errors.Is(err, kube.ErrNoCluster) {
 		return nil, err
 	}
-	l, err := labels.New(labels.Config{Node: node, External: c.Metadata.ExternalLabels, Pods: pods, Revision: buildVersion()})
+	l, err := labels.New(labels.Config{Node: c.Node, External: c.Metadata.ExternalLabels, Pods: pods, Revision: buildVersion()})
 	if err == nil && c.ConfigPath != "" {
 		err = config.Watch(ctx, config.Options{Path: c.ConfigPath, Apply: func(f config.File) { l.SetRules(f.Rules) }, Logger: log, Registerer: r})
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/jitprof/jitprof/internal/annotate"
 	"github.com/jitprof/jitprof/internal/listing"
 	"github.com/jitprof/jitprof/internal/plaintext"
+	"github.com/jitprof/jitprof/internal/window"
 )
 
 type annotateCommand struct {
@@ -51,7 +52,7 @@ func (c *annotateCommand) Run(out *streams) error {
 	annotator := annotate.Annotator{MaxListings: listings, MaxDWARF: dwarfBytes}
 	found, more := annotator.Listings(result.Sampled(func(time.Time, time.Duration) bool { return true }))
 	if len(found) == 0 {
-		return annotate.Explain(result.profile, c.Function.String(), c.Function.MatchString)
+		return annotate.Explain(result.profile, c.Function.String(), func(name string, _ window.Kind) bool { return c.Function.MatchString(name) })
 	}
 	if err := listing.Write(out.stdout, found); err != nil {
 		return err

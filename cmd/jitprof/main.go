@@ -17,6 +17,7 @@ type commandLine struct {
 
 	Agent    agentCommand    `cmd:"" help:"Profile continuously."`
 	Record   recordCommand   `cmd:"" help:"Take one profile of a command, of processes, of a cgroup or of the whole node."`
+	View     viewCommand     `cmd:"" help:"Show saved profiles in a browser."`
 	Annotate annotateCommand `cmd:"" help:"Show functions' instructions with their source lines and samples."`
 	Inspect  inspectCommand  `cmd:"" help:"Describe a perf map or a jitdump."`
 	Doctor   doctorCommand   `cmd:"" help:"Say what stands between this host, or a process, and a good profile."`

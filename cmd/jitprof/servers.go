@@ -28,36 +28,52 @@ func (s *servers) serveStatus(address string, metrics prometheus.Gatherer) error
 	mux.Handle("GET /metrics", promhttp.HandlerFor(metrics, promhttp.HandlerOpts{MaxRequestsInFlight: 4}))
 	mux.Handle("GET /healthz", probe(s.health.alive))
 	mux.Handle("GET /readyz", probe(s.health.ready))
-	return s.serve("--http-address", address, "/metrics", func(net.Addr) http.Handler { return mux })
+	bound, err := s.serve("--http-address", address, func(net.Addr) http.Handler { return mux })
+	if err == nil {
+		s.log.Info("serving", "url", "http://"+bound.String()+"/metrics")
+	}
+	return err
 }
 
-func (s *servers) serveProfiles(address string, profiles http.Handler) error {
+func (s *servers) serveProfiles(address string, profiles, viewer http.Handler) error {
 	mux := http.NewServeMux()
+	mux.Handle("GET /", localOnly(viewer))
 	mux.Handle("GET /profile", profiles)
 	// pprof asks the server for the names that a profile lacks, and fails without an answer. There are no more.
 	mux.HandleFunc("POST /symbolz", func(http.ResponseWriter, *http.Request) {})
-	return s.serve("--profile-address", address, "/profile", func(bound net.Addr) http.Handler {
+	bound, err := s.serve("--profile-address", address, func(bound net.Addr) http.Handler {
 		if bound.(*net.TCPAddr).IP.IsLoopback() {
 			return localHostOnly(mux)
 		}
 		return mux
 	})
+	if err == nil {
+		s.log.Info("serving", "url", "http://"+bound.String()+"/profile")
+		s.log.Info("serving the viewer", "url", viewerURL(bound))
+	}
+	return err
 }
 
-func (s *servers) serve(flag, address, route string, handler func(bound net.Addr) http.Handler) error {
+func viewerURL(bound net.Addr) string {
+	if address := bound.(*net.TCPAddr); !address.IP.IsLoopback() {
+		return fmt.Sprintf("http://localhost:%d/", address.Port)
+	}
+	return "http://" + bound.String() + "/"
+}
+
+func (s *servers) serve(flag, address string, handler func(bound net.Addr) http.Handler) (net.Addr, error) {
 	listener, err := net.Listen("tcp", address)
 	if err != nil {
-		return fmt.Errorf("%w; give %s another address, or an empty one", err, flag)
+		return nil, fmt.Errorf("%w; give %s another address", err, flag)
 	}
 	server := &http.Server{Handler: handler(listener.Addr()), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 5 * time.Minute}
 	s.running = append(s.running, server)
-	s.log.Info("serving", "url", "http://"+listener.Addr().String()+route)
 	go func() {
 		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
 			s.log.Error("no longer serving", "address", address, "err", err)
 		}
 	}()
-	return nil
+	return listener.Addr(), nil
 }
 
 func (s *servers) close() {
@@ -72,6 +88,18 @@ func localHostOnly(next http.Handler) http.Handler {
 		host := (&url.URL{Host: r.Host}).Hostname()
 		if ip, err := netip.ParseAddr(host); host != "localhost" && (err != nil || !ip.IsLoopback()) {
 			http.Error(w, "this listener answers only to localhost", http.StatusForbidden)
+			return
+		}
+		next.ServeHTTP(w, r)
+	})
+}
+
+// localOnly keeps the viewer, which shows source and machine code, from other machines, wherever its listener is bound.
+func localOnly(next http.Handler) http.Handler {
+	next = localHostOnly(next)
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if peer, err := netip.ParseAddrPort(r.RemoteAddr); err != nil || !peer.Addr().IsLoopback() {
+			http.Error(w, "the viewer answers only on loopback; forward the port to reach it", http.StatusForbidden)
 			return
 		}
 		next.ServeHTTP(w, r)

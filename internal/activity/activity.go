@@ -49,7 +49,7 @@ type Report struct {
 	// sampled, and again ever more rarely.
 	Code map[window.Version]*listing.Code
 	// Compiled counts the functions that its JIT files have named since its last report. With Backlog,
-	// some of them are older than the window.
+	// they are all since it started.
 	Compiled      int
 	Backlog       bool
 	LiveCodeBytes uint64

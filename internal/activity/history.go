@@ -67,6 +67,14 @@ type Function struct {
 // Generated reports whether the function has no file.
 func (f *Function) Generated() bool { return f.Path == "" }
 
+// Kind returns window.JIT or window.Native.
+func (f *Function) Kind() window.Kind {
+	if f.Generated() {
+		return window.JIT
+	}
+	return window.Native
+}
+
 type functionKey struct {
 	process ID
 	Function

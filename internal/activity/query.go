@@ -18,7 +18,7 @@ type Point struct {
 	CPU           []Share
 	Compiled      int
 	LiveCodeBytes uint64
-	// Backlog says that Compiled counts functions from before the window too.
+	// Backlog says that Compiled counts all since the process started.
 	Backlog bool
 }
 

@@ -8,6 +8,7 @@ import (
 	"path"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/jitprof/jitprof/internal/mono"
 	"github.com/jitprof/jitprof/internal/process"
@@ -51,11 +52,15 @@ func (s *Sources) CatchUp() error {
 		if !OwnsDump(s.process, m.Path) {
 			continue
 		}
-		if f, openErr := s.process.OpenMapped(&m); openErr != nil {
-			err = errors.Join(err, fmt.Errorf("open %s: %w", m.Path, openErr))
-		} else {
-			s.AddDump(f, m.Path)
+		f, openErr := s.process.OpenMapped(&m)
+		if openErr != nil { // that needs a capability of its own
+			f, openErr = s.process.OpenByPath(&m, time.Now().Add(time.Hour))
 		}
+		if openErr != nil {
+			err = errors.Join(err, fmt.Errorf("open %s: %w", m.Path, openErr))
+			continue
+		}
+		s.AddDump(f, m.Path)
 	}
 	for polls := 1; ; polls++ {
 		if pollErr := s.Poll(); !s.behind || polls == maxPolls {

@@ -16,8 +16,10 @@ import (
 	"github.com/jitprof/jitprof/internal/pprofmerge"
 )
 
+// DefaultMaxAge is the default of Config.MaxAge.
+const DefaultMaxAge = 15 * time.Minute
+
 const (
-	defaultMaxAge   = 15 * time.Minute
 	defaultMaxBytes = 8 << 20
 
 	// A decoded stack takes about a kilobyte, so these two bound the memory of a request.
@@ -61,7 +63,7 @@ func (w *Window) Profile() (*profile.Profile, error) { return profile.ParseData(
 
 // New returns an empty Store.
 func New(c Config) *Store {
-	c.MaxAge = cmp.Or(c.MaxAge, defaultMaxAge)
+	c.MaxAge = cmp.Or(c.MaxAge, DefaultMaxAge)
 	c.MaxBytes = cmp.Or(c.MaxBytes, defaultMaxBytes)
 	return &Store{
 		config:   c,

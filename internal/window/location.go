@@ -67,8 +67,10 @@ func (l *Location) Named() bool { return len(l.Lines) > 0 }
 // Outermost returns the function whose machine code a named location is in.
 func (l *Location) Outermost() *symbolize.Frame { return &l.Lines[len(l.Lines)-1] }
 
+const markerPrefix = "[truncated: "
+
 func marker(reason string) *Location {
-	name := "[truncated: " + reason + "]"
+	name := markerPrefix + reason + "]"
 	return &Location{Lines: []symbolize.Frame{{Name: name, SystemName: name}}}
 }
 

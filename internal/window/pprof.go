@@ -114,3 +114,18 @@ func (b *Builder) mapping(m Mapping) *profile.Mapping {
 	}
 	return mapping
 }
+
+// KindOf returns the kind of a location of a finished profile. Other programs' profiles are all Native.
+func KindOf(l *profile.Location) Kind {
+	switch {
+	case l.Mapping == nil && len(l.Line) == 1 && strings.HasPrefix(l.Line[0].Function.Name, markerPrefix):
+		return Marker
+	case l.Mapping == nil:
+		return Native
+	case l.Mapping.File == KernelMapping().File:
+		return Kernel
+	case l.Mapping.File == JITMapping().File:
+		return JIT
+	}
+	return Native
+}

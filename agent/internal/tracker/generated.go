@@ -54,7 +54,7 @@ func (p *Program) Generated() *jit.Sources {
 			options.Compiled = func(e jitmaps.Entry) { g.recompiles.Add(e.Name) }
 		}
 		p.generated, g.sources = g, jit.Open(p.process, options)
-		p.Workload.Generates, p.Workload.CompiledSince = true, options.Began
+		p.Workload.Generates, p.Workload.Backlog = true, true
 		p.inherit()
 	}
 	if p.generated.polled != p.tracker.round {

@@ -7,7 +7,6 @@ import (
 
 	"github.com/jitprof/jitprof/internal/activity"
 	"github.com/jitprof/jitprof/internal/listing"
-	"github.com/jitprof/jitprof/internal/mono"
 	"github.com/jitprof/jitprof/internal/process"
 	"github.com/jitprof/jitprof/internal/runtimes"
 	"github.com/jitprof/jitprof/internal/window"
@@ -30,9 +29,10 @@ type Workload struct {
 	Access activity.Access
 	// JIT.Advice is empty if its JIT files were found.
 	activity.JIT
-	// Compiled counts the functions that its JIT files have named since CompiledSince. Its reader may reset them, and Code.
+	// Compiled counts the functions that its JIT files have named, which with Backlog are all since it
+	// started. Its reader may reset the two, and Code.
 	Compiled      int
-	CompiledSince mono.Time
+	Backlog       bool
 	LiveCodeBytes uint64
 	Code          map[window.Version]*listing.Code
 
