@@ -132,6 +132,7 @@ func TestAgainstObjdump(t *testing.T) {
 		}
 		const size = 200 << 10
 		dump := testenv.Run(t, "llvm-objdump-19", "-d", "-z", "--debug-file-directory="+t.TempDir(), "--no-show-raw-insn", "-j", ".text", fmt.Sprint("--stop-address=", text.Addr+size), path)
+		dump = regexp.MustCompile(`\tlock\n.*:`).ReplaceAll(dump, nil) // it gives that prefix a line of its own
 		want := line.FindAllStringSubmatch(string(dump), -1)
 		got := instructionsOf(Describe(arch, Address(text.Addr), code[:size+16], program{}), nil)
 		if len(want) < size/8 {

@@ -16,8 +16,8 @@ import (
 // Agent is a running `jitprof agent`.
 type Agent struct {
 	*Process
-	// MetricsURL and ProfileURL are those of /metrics and /profile. Store is the local store.
-	MetricsURL, ProfileURL, Store string
+	// MetricsURL and ProfileURL are those of /metrics and /profile, and ViewerURL that of the first page. Store is the local store.
+	MetricsURL, ProfileURL, ViewerURL, Store string
 }
 
 // StartAgent starts an agent on a cgroup, and waits until it samples. It takes 99 samples a second,
@@ -32,6 +32,7 @@ func StartAgent(tb testing.TB, cgroup *Cgroup, flags ...string) *Agent {
 	}, flags...)...)
 	a.MetricsURL = a.Await(`http://127\.0\.0\.1:\d+/metrics`)[0]
 	a.ProfileURL = a.Await(`http://127\.0\.0\.1:\d+/profile`)[0]
+	a.ViewerURL = strings.TrimSuffix(a.ProfileURL, "profile")
 	a.Await(`msg"?[=:]"?profiling\b`)
 	return a
 }

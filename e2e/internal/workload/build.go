@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 
@@ -18,6 +19,9 @@ import (
 
 //go:embed testdata
 var sources embed.FS
+
+// keepSource has a compiler name the folder in which its source will stay. fill completes it.
+const keepSource = "-fdebug-prefix-map="
 
 // files holds contents by name.
 type files map[string]string
@@ -45,7 +49,7 @@ func Source(tb testing.TB, name string) string {
 func C(tb testing.TB, name string) string {
 	tb.Helper()
 	program := strings.TrimSuffix(name, ".c")
-	return build(tb, program, read(tb, name), "gcc", "-O2", "-g", "-fomit-frame-pointer", name, "-o", program)
+	return build(tb, program, read(tb, name), "gcc", "-O2", "-g", keepSource, "-fomit-frame-pointer", name, "-o", program)
 }
 
 // Go builds a file in testdata, with cgo, and returns the program's path.
@@ -94,6 +98,9 @@ func fill(dir string, inputs files, command []string) error {
 	}
 	if len(command) > 0 {
 		cmd := exec.Command(command[0], command[1:]...)
+		if i := slices.Index(cmd.Args, keepSource); i >= 0 {
+			cmd.Args[i] += draft + "=" + dir
+		}
 		cmd.Dir = draft
 		if out, err := cmd.CombinedOutput(); err != nil {
 			return fmt.Errorf("%w\n%s", err, out)

@@ -98,7 +98,7 @@ func llvm(tb testing.TB, mode string) []string {
 	testenv.Tool(tb, "llvm-config-19")
 	host := build(tb, "orcjit", read(tb, "orcjit.cpp"),
 		"sh", "-c", "clang++-19 -O1 $(llvm-config-19 --cxxflags) orcjit.cpp $(llvm-config-19 --ldflags --libs) -o orcjit")
-	object := build(tb, "chain.o", read(tb, "chain.c"), "clang-19", "-O2", "-g", "-fPIC", "-fomit-frame-pointer", "-c", "chain.c")
+	object := build(tb, "chain.o", read(tb, "chain.c"), "clang-19", "-O2", "-g", keepSource, "-fPIC", "-fomit-frame-pointer", "-c", "chain.c")
 	return []string{host, mode, object}
 }
 

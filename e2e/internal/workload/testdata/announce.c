@@ -65,14 +65,14 @@ static void begin_record(enum record kind, size_t body_size) {
 }
 
 static void write_line(const struct function *f) {
-	const char source[] = "generated.src";
-	begin_record(DEBUG_INFO, 32 + sizeof source);
+	const size_t source_size = strlen(f->source) + 1;
+	begin_record(DEBUG_INFO, 32 + source_size);
 	put64((uintptr_t)f->code);
 	put64(1); // entries
 	put64((uintptr_t)f->code);
 	put32(f->line);
 	put32(0); // discriminator
-	put(source, sizeof source);
+	put(f->source, source_size);
 }
 
 // The layout is perf's: .eh_frame as if it followed the code, then .eh_frame_hdr.

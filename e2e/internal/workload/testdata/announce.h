@@ -11,6 +11,7 @@ struct function {
 	uint8_t *code;
 	size_t size;
 	uint32_t frame_size;
+	const char *source;
 	uint32_t line;
 };
 

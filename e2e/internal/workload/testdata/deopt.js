@@ -1,5 +1,5 @@
 // A deoptimisation loop: unstable is optimised and thrown away twenty times a second, and steady once.
-// Run with --allow-natives-syntax and the CPU seconds.
+// usage: node --allow-natives-syntax --no-turbo-inlining deopt.js SECONDS
 'use strict';
 
 function unstable(n) {

@@ -6,6 +6,8 @@
 //   --directory=DIR  where a dump goes
 //   --swap=MS        replace the function after this much CPU time; by default jit_0 stays
 //   --ids            add an instance's number to each name, as query engines do: jit_0:17
+//   --name=TEXT      begin each name with this in place of jit
+//   --source=FILE    claim that the lines are this file's
 //   --cold=N         first announce N more functions, which never run
 //   --fork           do the running in a child, which announces nothing
 //
@@ -78,8 +80,10 @@ static void emit_padding(struct function *f) {
 		emit(f, "\x90"); // nop
 }
 
+static const char *stem = "jit", *source = "generated.src";
+
 static struct function generate(uint8_t *code, int variant) {
-	struct function f = {.code = code, .frame_size = frame_sizes[variant], .line = 100 + variant};
+	struct function f = {.code = code, .frame_size = frame_sizes[variant], .source = source, .line = 100 + variant};
 	emit_with(&f, "\x48\x81\xec", f.frame_size); // sub rsp, frame_size
 	emit(&f, "\x48\x89\xe7");                    // mov rdi, rsp
 	emit_with(&f, "\xb9", f.frame_size / 8);     // mov ecx, frame_size / 8
@@ -95,7 +99,7 @@ static struct function generate(uint8_t *code, int variant) {
 
 static void install(uint8_t *code, int instance, bool with_id) {
 	struct function f = generate(code, instance % VARIANTS);
-	sprintf(f.name, with_id ? "jit_%d:%d" : "jit_%d", instance % VARIANTS, instance);
+	snprintf(f.name, sizeof f.name, with_id ? "%s_%d:%d" : "%s_%d", stem, instance % VARIANTS, instance);
 	announce(&f);
 }
 
@@ -115,6 +119,8 @@ static struct settings parse_flags(int argc, char **argv) {
 		{"directory", required_argument, NULL, 'd'},
 		{"swap", required_argument, NULL, 'w'},
 		{"cold", required_argument, NULL, 'c'},
+		{"name", required_argument, NULL, 'n'},
+		{"source", required_argument, NULL, 'o'},
 		{"ids", no_argument, NULL, 'i'},
 		{"fork", no_argument, NULL, 'f'},
 		{0},
@@ -127,6 +133,8 @@ static struct settings parse_flags(int argc, char **argv) {
 		case 'd': s.directory = optarg; break;
 		case 'w': s.swap_seconds = atof(optarg) / 1000; break;
 		case 'c': s.cold = atol(optarg); break;
+		case 'n': stem = optarg; break;
+		case 'o': source = optarg; break;
 		case 'i': s.ids = true; break;
 		case 'f': s.fork = true; break;
 		default: exit(2);
