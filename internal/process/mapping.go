@@ -3,6 +3,8 @@ package process
 import (
 	"errors"
 	"fmt"
+	"io/fs"
+	"slices"
 	"sort"
 	"strings"
 	"time"
@@ -85,6 +87,12 @@ var ErrReplaced = errors.New("the mapped file has been replaced")
 // OpenMapped opens the file of a mapping that the process still has.
 func (p *Process) OpenMapped(m *Mapping) (*targetfs.File, error) {
 	f, err := p.thread.OpenMapped(uint64(m.Start), uint64(m.End), m.File.Device)
+	if errors.Is(err, fs.ErrNotExist) { // the kernel knows a mapping by its exact bounds, and it may have been split
+		now, _ := p.Mappings()
+		if i := slices.IndexFunc(now, func(part Mapping) bool { return part.File == m.File && m.Start <= part.Start && part.End <= m.End }); i >= 0 {
+			f, err = p.thread.OpenMapped(uint64(now[i].Start), uint64(now[i].End), m.File.Device)
+		}
+	}
 	if err != nil {
 		return nil, err
 	}
