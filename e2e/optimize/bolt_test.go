@@ -117,6 +117,26 @@ func TestOptimizedProgramsUnwind(t *testing.T) {
 	}
 }
 
+func TestCodeInHugePages(t *testing.T) {
+	plain := build(t, relocations)
+	optimized, _ := optimize(t, plain, convert(t, "bolt", "--binary", plain, record(t, plain, "200")), "-hugify")
+	expectTrueStacks(t, stacksOf(t, record(t, optimized, "300")))
+
+	// A process that is met later, and whose file has been deleted since.
+	running := harness.Start(t, optimized, "1", "forever").Ready()
+	pid := strconv.Itoa(running.PID)
+	if maps := text(t, "/proc/"+pid+"/maps"); !regexp.MustCompile(`00000 r-xp 00000000 00:00 0 *\n`).MatchString(maps) {
+		t.Skipf("on this kernel BOLT leaves the code in its file:\n%s", maps)
+	}
+	run(t, "rm", optimized)
+	cgroup := harness.NewCgroup(t)
+	run(t, "sh", "-c", `echo "$1" >"$2/cgroup.procs"`, "sh", pid, cgroup.Path)
+	agent := harness.StartAgent(t, cgroup, "--profiling-cpu-sampling-frequency=1999")
+	harness.Eventually(t, "samples", func() bool { return agent.NextWindow().Sum("jitprof_samples_total") > 600 })
+	agent.Stop()
+	expectTrueStacks(t, stacksOf(t, convert(t, "pprof", agent.Store)))
+}
+
 // variants returns a program, and two layouts that BOLT made of it, which share a build id.
 func variants(t *testing.T) (plain, a, b string) {
 	plain = build(t, relocations, "-gline-tables-only", "-fdebug-info-for-profiling")

@@ -39,7 +39,7 @@ func expectTrueStacks(t *testing.T, stacks harness.Stacks) {
 	t.Helper()
 	// The kernel's frames may follow, and those of BOLT's runtime.
 	const chain = `;main;run(;work(;helper(;third)?|;other(;helper)?|;even|;odd|;__bolt_instr_ind_call_handler(_func(;app\+\w+)*)?)?)?(;(asm_|entry_).*)?$`
-	stacks.Where(harness.Matches(`(^|;)(run|work|helper|other|third|even|odd)\b`)).AtLeast(t, 200).
+	stacks.Where(harness.Matches(`(^|;)(run|work|helper|other|third|even|odd)(;|$)`)).AtLeast(t, 200).
 		Expect(t, 100, "in the program are whole and right", harness.Whole, harness.Matches(chain))
 }
 

@@ -26,7 +26,7 @@ func (s *Space) Doubt(gap Gap) {
 // volatile says that files come and go there. Any other region's time ends where the gap begins, and
 // is returned; a file that is found anew counts from where the gap ends.
 func (s *Space) Fill(mappings []process.Mapping, at mono.Time, volatile func(*Region) bool) (ended []Region, ok bool) {
-	gap := s.gap
+	gap, mappings := s.gap, withoutHugeCopies(mappings)
 	if gap.Until != 0 {
 		ended = s.endDoubtful(mappings, volatile)
 	}

@@ -65,7 +65,7 @@ func (s *Space) Clone() Space {
 func (s *Space) Add(m process.Mapping, at mono.Time, unchanged func(*File) bool) (replaced, ok bool) {
 	first, end := s.overlapping(m.Start, m.End)
 	if first < end {
-		if old := &s.live[first]; old.continues(&m) && old.Start <= m.Start && m.End <= old.End && unchanged(old.File) {
+		if old := &s.live[first]; old.isCopiedBy(&m) || old.continues(&m) && old.Start <= m.Start && m.End <= old.End && unchanged(old.File) {
 			return false, true
 		}
 	}

@@ -143,3 +143,28 @@ func TestAGapLeavesUnknownOnlyWhatMayHaveChanged(t *testing.T) {
 		}
 	}
 }
+
+func TestCodeCopiedToHugePagesStaysItsFiles(t *testing.T) {
+	const huge = hugePageSize / page
+	for name, c := range map[string]struct {
+		first, end int
+		want       string
+	}{
+		"in the middle":  {2 * huge, 3 * huge, "file"},
+		"at the start":   {huge, 3 * huge, "file"},
+		"over all of it": {huge, 4 * huge, "generated"},
+		"in small pages": {2 * huge, 2*huge + 1, "generated"},
+	} {
+		file, copied := mapping(huge, 4*huge, 7, 5), mapping(c.first, c.end, 0, 0)
+		if c.want == "file" {
+			c.want = content(&file, copied.Start)
+		}
+		var watched, met Space
+		watched.Add(file, 1, always)
+		watched.Add(copied, 2, always)
+		met.Fill([]process.Mapping{mapping(huge, c.first, 7, 5), copied, mapping(c.end, 4*huge, 7, 5+c.end-huge)}[:2+min(4*huge-c.end, 1)], 3, nil)
+		if got := [2]string{contentAt(&watched, copied.Start, 4), contentAt(&met, copied.Start, 4)}; got != [2]string{c.want, c.want} {
+			t.Errorf("%s: %q, want %q", name, got, c.want)
+		}
+	}
+}
