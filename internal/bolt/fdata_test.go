@@ -96,3 +96,21 @@ func FuzzParse(f *testing.F) {
 		}
 	})
 }
+
+func TestPprof(t *testing.T) {
+	p := parse(t, edges+"1 _ZL1fv/a.cc/1 8 1 _ZL1fv.cold/2 0 0 4\n1 _ZL1fv.cold/2 9 1 _Znwm@PLT 0 0 4\n").Pprof(nil)
+	got := map[string][2]int64{}
+	for _, s := range p.Sample {
+		var stack string
+		for _, l := range s.Location {
+			stack = ";" + l.Line[0].Function.Name + stack
+		}
+		got[stack[1:]] = [2]int64(s.Value)
+	}
+	want := map[string][2]int64{
+		"[unknown];main": {1, 0}, "main;hot": {100, 0}, "hot": {0, 999}, "hot;[unknown]": {33, 0}, "f": {0, 4}, "f;operator new@plt": {4, 0},
+	}
+	if !maps.Equal(got, want) {
+		t.Error(got)
+	}
+}

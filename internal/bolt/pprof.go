@@ -39,7 +39,7 @@ func (p *Profile) Pprof(binary *Binary) *profile.Profile {
 		b.add([]int64{int64(p.Samples[site])}, site)
 	}
 	for _, e := range slices.SortedFunc(maps.Keys(p.Edges), compareEdges) {
-		if n := int64(p.Edges[e].Count); e.To.Offset == 0 {
+		if n := int64(p.Edges[e].Count); e.To.isEntry() {
 			b.add([]int64{n, 0}, e.To, e.From)
 		} else {
 			b.add([]int64{0, n}, e.From)
@@ -83,7 +83,7 @@ func (b *pprofBuilder) newLocation(site Site) *profile.Location {
 		}
 	}
 	key := profile.Function{
-		Name: readableName(site.Function), SystemName: strings.ToValidUTF8(site.Function, "\uFFFD"),
+		Name: site.readableName(), SystemName: strings.ToValidUTF8(site.Function, "\uFFFD"),
 		Filename: source.File, StartLine: int64(source.StartLine),
 	}
 	if b.functions[key] == nil {
@@ -95,16 +95,24 @@ func (b *pprofBuilder) newLocation(site Site) *profile.Location {
 	return l
 }
 
-// readableName drops the number and the file that BOLT adds to a local symbol.
-func readableName(function string) string {
-	if function == "" {
+// symbol drops the number and the file that BOLT adds to the name of a local function.
+func (s Site) symbol() string {
+	name := s.Function
+	if slash := strings.LastIndexByte(name, '/'); slash > 0 && strings.Trim(name[slash+1:], "0123456789") == "" {
+		name, _, _ = strings.Cut(name, "/")
+	}
+	return name
+}
+
+// isEntry is false at the start of a fragment that the compiler split off, which is jumped to.
+func (s Site) isEntry() bool { return s.Offset == 0 && symbolize.WholeFunction(s.symbol()) == s.symbol() }
+
+func (s Site) readableName() string {
+	if s.Function == "" {
 		return outside
 	}
-	if slash := strings.LastIndexByte(function, '/'); slash > 0 && strings.Trim(function[slash+1:], "0123456789") == "" {
-		function, _, _ = strings.Cut(function, "/")
-	}
-	if target, ok := strings.CutSuffix(function, "@PLT"); ok {
+	if target, ok := strings.CutSuffix(s.symbol(), "@PLT"); ok {
 		return symbolize.Demangle(target) + "@plt"
 	}
-	return symbolize.Demangle(function)
+	return symbolize.Demangle(symbolize.WholeFunction(s.symbol()))
 }

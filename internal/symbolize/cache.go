@@ -94,7 +94,7 @@ func (c *Cache) table(f *objfile.File, symbols objfile.SymbolTable) (*table, err
 func (c *Cache) readable(symbol string) string {
 	name, ok := c.names[symbol]
 	if !ok {
-		name = Demangle(wholeFunction(symbol))
+		name = Demangle(WholeFunction(symbol))
 		const overhead = 64
 		size := len(symbol) + len(name) + overhead
 		if c.nameBytes += size; c.nameBytes > maxReadableBytes {

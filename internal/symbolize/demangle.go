@@ -146,12 +146,15 @@ func reference(s string, base int) (number, size int) {
 	return 0, 0
 }
 
-// wholeFunction returns the symbol of the function that a compiler or BOLT split a fragment from.
-func wholeFunction(symbol string) string {
-	for _, suffix := range []string{".cold", ".warm", ".org"} {
-		if whole, rest, ok := strings.Cut(symbol, suffix); ok && whole != "" && strings.Trim(rest, ".0123456789") == "" {
-			return whole
+// WholeFunction returns the symbol of the function that a compiler or BOLT split a fragment from, and any
+// other symbol as it is. BOLT splits the compiler's fragments again, as in "f.cold.cold.0".
+func WholeFunction(symbol string) string {
+	for {
+		numberless := strings.TrimRight(symbol, ".0123456789")
+		dot := strings.LastIndexByte(numberless, '.')
+		if dot <= 0 || !slices.Contains([]string{".cold", ".warm", ".org"}, numberless[dot:]) {
+			return symbol
 		}
+		symbol = numberless[:dot]
 	}
-	return symbol
 }

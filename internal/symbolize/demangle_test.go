@@ -86,3 +86,14 @@ func FuzzDemangle(f *testing.F) {
 		}
 	})
 }
+
+func TestWholeFunction(t *testing.T) {
+	for symbol, want := range map[string]string{
+		"f": "f", "f.cold": "f", "f.cold.12": "f", "f.warm": "f", "f.cold.cold.0": "f", "f.cold.org.0": "f",
+		"f.part.0.cold.0": "f.part.0", "f.colder": "f.colder", ".cold": ".cold", "sha256": "sha256",
+	} {
+		if got := WholeFunction(symbol); got != want {
+			t.Errorf("WholeFunction(%q) = %q, want %q", symbol, got, want)
+		}
+	}
+}

@@ -36,7 +36,7 @@ func (o *Object) Symbols() iter.Seq[Symbol] {
 				if name, _, _ = strings.Cut(name, "@"); err != nil || name == "" {
 					continue
 				}
-				whole := wholeFunction(name)
+				whole := WholeFunction(name)
 				if !yield(Symbol{
 					Range: objfile.Range{Start: e.start, End: e.end()}, Indirect: e.rank() == rankIndirect,
 					Name: Demangle(whole), SystemName: validUTF8(name), Whole: validUTF8(whole),
