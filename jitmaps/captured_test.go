@@ -84,11 +84,7 @@ func TestCapturedFiles(t *testing.T) {
 			if err != nil || !slices.Equal(got, want) {
 				t.Fatalf("Scan gave %d entries and %v; want %d entries", len(got), err, len(want))
 			}
-			garbledLines := 0
-			if strings.HasPrefix(name, "node20") && summary.Dump != nil {
-				garbledLines = summary.Damaged // TestNodeLines checks these
-			}
-			if summary.Damaged != damaged[name]+garbledLines || (summary.TornBytes > 0) != slices.Contains(torn, name) {
+			if summary.Damaged != damaged[name] || (summary.TornBytes > 0) != slices.Contains(torn, name) {
 				t.Errorf("damage %+v, and %d torn bytes", summary.Damage, summary.TornBytes)
 			}
 
@@ -126,7 +122,7 @@ func TestCapturedLines(t *testing.T) {
 	}
 }
 
-// Node 20 garbles the line tables of the user's scripts, and no others.
+// Node 20 garbles the names of the user's scripts in its line tables, and no others.
 func TestNodeLines(t *testing.T) {
 	const path = "testdata/node20.filtered.dump"
 	x := indexFile(t, path)
@@ -134,7 +130,7 @@ func TestNodeLines(t *testing.T) {
 		c, _ := x.Lookup(e.Start, endOfTime)
 		for a := e.Start; a < e.end(); a++ {
 			file, _, ok := x.Line(c, a)
-			if ok && (!strings.HasPrefix(file, "node:") || strings.Contains(e.Name, "chain.js")) {
+			if ok && !strings.HasPrefix(file, "node:") && !strings.Contains(e.Name, " "+file+":") {
 				t.Fatalf("%s is in the file %q", e.Name, file)
 			}
 			if !ok && a == e.end()-1 && strings.Contains(e.Name, " node:") {

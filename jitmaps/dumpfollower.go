@@ -28,6 +28,7 @@ type dump struct {
 	id      dumpID
 	scanner jitdump.Scanner
 	bias    jitdump.Bias
+	scripts jitdump.Scripts
 
 	// The last record's place and prefix, whose time tells this run from another.
 	lastOffset, lastEnd int64
@@ -209,6 +210,7 @@ func (d *DumpFollower) load(r *jitdump.Record, f *timeline.Function) {
 	if lines, ok := run.lines[f.Start]; ok {
 		if delete(run.lines, f.Start); lines.awaits(f.Born) {
 			f.Lines = lines.record
+			run.scripts.Observe(r.Name)
 		}
 	}
 	f.Frames, run.frames = run.frames.record, waiting{}

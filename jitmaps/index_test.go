@@ -3,6 +3,7 @@ package jitmaps
 import (
 	"bytes"
 	"cmp"
+	"fmt"
 	"slices"
 	"testing"
 )
@@ -39,6 +40,32 @@ func TestBytesAreThoseOfTheVersion(t *testing.T) {
 		code, found := x.Lookup(c.a, c.t)
 		if got, ok := x.Bytes(code); !found || ok != (c.want != nil) || !bytes.Equal(got, c.want) {
 			t.Errorf("%#x at %d: got %x, want %x", c.a, c.t, got, c.want)
+		}
+	}
+}
+
+func TestGarbledScriptNamesAreMended(t *testing.T) {
+	garble := func(path string) string {
+		const junk = "\x8d*\xdd?\x00\x00\x00\x00\x9d\x04\x02u'\x13\xbc\xdb"
+		return junk[:min(len(junk), len(path))] + path[min(len(junk), len(path)):]
+	}
+	const own, short, twin, otherTwin, unseen = "/srv/my app/lib/server.js", "/srv/db.js", "/srv/a/src/lib/x.js", "/srv/b/src/lib/x.js", "/srv/never/compiled.js"
+	x, w := NewIndex(Limits{}), little()
+	dump := followDump(t, x)
+	dump.append(10, w.header(0))
+	for i, script := range []string{short, twin, otherTwin} {
+		start := Addr(0x7f0000002000 + 0x100*i)
+		dump.append(10, w.lines(10, start, row{0, 1, garble(script)}), w.load(10, start, 16, "JS:^f "+script+":1:11"))
+	}
+	const start = 0x7f0000001000
+	dump.append(20, w.lines(20, start,
+		row{0, 3, garble(own)}, row{2, 7, garble(short)}, row{4, 8, garble(twin)}, row{6, 9, garble(unseen)}, row{8, 40, "node:fs"}, row{10, 5, garble(own)},
+	), w.load(20, start, 16, "JS:*get a "+own+":3:18"))
+
+	code, _ := x.Lookup(start, 30)
+	for i, want := range []string{own + ":3", short + ":7", ":0", ":0", "node:fs:40", own + ":5"} {
+		if file, line, _ := x.Line(code, start+Addr(2*i)); fmt.Sprint(file, ":", line) != want {
+			t.Errorf("entry %d is at %s:%d, want %s", i, file, line, want)
 		}
 	}
 }

@@ -66,7 +66,7 @@ func (x *Index) Line(c Code, a Addr) (file string, line int, ok bool) {
 		if record == nil {
 			return "", 0, false
 		}
-		s.lines, _ = d.scanner.Header.ParseLines(record)
+		s.lines, _ = d.scanner.Header.ParseLines(record, d.scripts)
 		s.linesRecord = c.lines
 	}
 	if s.lines.Address != c.Start && !c.moved {

@@ -173,8 +173,8 @@ func (s *scan) record(scanner *jitdump.Scanner, r *jitdump.Record) error {
 		return s.entry(r.Address, r.CodeSize, r.Name)
 	case jitdump.DebugInfo:
 		record, _ := scanner.Reread(&s.w, r.Offset, r.Kind)
-		if _, ok := scanner.Header.ParseLines(record); !ok {
-			s.damage(r.Offset, 0, "a garbled line table (Node 20 and 22 write such) or a vast one; its function has no lines")
+		if _, ok := scanner.Header.ParseLines(record, nil); !ok {
+			s.damage(r.Offset, 0, "a damaged line table, or a vast one; its function has no lines")
 		}
 	case jitdump.UnwindingInfo:
 		s.Dump.Layouts[r.Layout.String()]++

@@ -40,7 +40,7 @@ func TestInspectDescribes(t *testing.T) {
 		},
 		"python3.13.16-fork-parent-corrupt.dump": {"offset 47830:", ".eh_frame first"},
 		"dotnet10-truncated.dump":                {"32854 bytes of an unfinished record"},
-		"node20.filtered.dump":                   {"offset 47508: a garbled line table", "header only"},
+		"node20.filtered.dump":                   {"damage:     none", "header only"},
 		"hotspot17.map":                          {"perf map", "functions:  296,"},
 	} {
 		stdout, _, err := runInspect(inspectCommand{File: filepath.Join("../../jitmaps/testdata", name)})

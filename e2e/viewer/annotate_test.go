@@ -209,7 +209,7 @@ func linelessOffsets(t *testing.T, file string, instructions []instruction) map[
 func TestAnnotateOnRuntimes(t *testing.T) {
 	for name, loop := range map[string][]string{
 		"node-dump": {"for (let i = 0; i < rounds", "hash = (Math.imul"},
-		"julia":     nil, // its lines are those of the operators that it inlined from its own library
+		"julia":     {"mul_int(", "add_int(", "xor_int(", "ashr_int(", "last(r)", "for i in 1:rounds"}, // mostly inlined from its library
 		"node-map":  nil,
 		"dotnet":    nil,
 	} {
@@ -220,7 +220,7 @@ func TestAnnotateOnRuntimes(t *testing.T) {
 				t.Error("too few samples are in the loop")
 			}
 			for _, inst := range l.instructions {
-				if inst.samples > l.samples/50 && (strings.HasPrefix(inst.text, ".byte") || name == "julia" && !strings.Contains(inst.place, ".jl:")) {
+				if inst.samples > l.samples/50 && strings.HasPrefix(inst.text, ".byte") {
 					t.Errorf("a hot instruction is %+v", inst)
 				}
 			}
@@ -231,7 +231,7 @@ func TestAnnotateOnRuntimes(t *testing.T) {
 func TestAnnotateNamesTargets(t *testing.T) {
 	source, dir := workload.Source(t, "calls.c"), t.TempDir()
 	for name, c := range map[string]struct{ flags, library string }{
-		"plt": {"-fplt", "srand@plt"}, "got": {"-fno-plt", "srand"}, "jit": {"-c", "srand@stub"},
+		"plt": {"-fplt", "srand@plt"}, "got": {"-fno-plt", "srand"}, "jit": {"-c", "srand(@stub)?"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			command := []string{filepath.Join(dir, name), "0.5"}
@@ -241,7 +241,7 @@ func TestAnnotateNamesTargets(t *testing.T) {
 				command = slices.Concat(host[:len(host)-2], command)
 			}
 			l := listings(t, "^busy$", command...)[0]
-			if !regexp.MustCompile(`callq \S+ <` + strings.Replace(c.library, "srand@stub", "(__)?srand(om)?(@stub)?", 1) + `>\n(?s:.*)callq \S+ <helper>\n`).MatchString(l.text()) {
+			if !regexp.MustCompile(`callq \S+ <` + c.library + `>\n(?s:.*)callq \S+ <helper>\n`).MatchString(l.text()) {
 				t.Errorf("no calls of %s and helper", c.library)
 			}
 			if l.onLines("(value * 31)") < 0.3 {

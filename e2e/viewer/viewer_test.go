@@ -65,8 +65,9 @@ func TestFromTheFirstPageToTheHotInstruction(t *testing.T) {
 	b.do(b.click(".boxbg", "zoo_leaf"))
 	b.screenshot("zoomed")
 	b.load(b.click("#annotate", "Annotate zoo_leaf"))
-	b.do(b.click(".listing a", "hottest instruction"))
 	b.screenshot("annotate")
+	b.do(b.click(".listing a", "hottest instruction"))
+	b.screenshot("hottest")
 
 	want := objdump(t, command[len(command)-2], "zoo_leaf")
 	if got := b.texts(".listing:first-of-type tr[id]"); len(got) != len(want) {

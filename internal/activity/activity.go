@@ -74,6 +74,8 @@ type Access struct {
 	Started uint64
 	// User is whom it ran as when it was first sampled, or nil if that is not sure.
 	User *targetfs.User
+	// Library is the directory of the source files that are named without one, if that is known.
+	Library string
 	// Held is set only under Interest.Hold. Its receiver closes it.
 	Held *process.Process
 }

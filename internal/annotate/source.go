@@ -96,6 +96,9 @@ func (v *visit) readSource(o *owner, file string) *source {
 		file = u.Path
 	}
 	if !path.IsAbs(file) {
+		file = path.Join(o.access.Library, file)
+	}
+	if !path.IsAbs(file) {
 		return &source{err: errors.New("its directory is not known")}
 	}
 	f, err := o.open(file)

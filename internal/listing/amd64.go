@@ -1,6 +1,10 @@
 package listing
 
-import "github.com/jitprof/jitprof/internal/disasm"
+import (
+	"strings"
+
+	"github.com/jitprof/jitprof/internal/disasm"
+)
 
 type amd64 struct{}
 
@@ -33,7 +37,7 @@ func (amd64) text(inst []byte, pc Address) string {
 	if !decoded.Known() {
 		return ""
 	}
-	return decoded.Text(uint64(pc), nil)
+	return strings.ReplaceAll(decoded.Text(uint64(pc), nil), "data32", "data16") // the prefix that pads a nop
 }
 
 func (a amd64) stub(code []byte, pc Address) reference {

@@ -24,6 +24,8 @@ type Runtime struct {
 	Redirect string
 	// Always says that every program that it runs needs the switch, and not only one that turns a JIT on.
 	Always bool
+	// Library is where, from its program's directory, it keeps the source files that its line tables name without a directory.
+	Library string
 	// Path is the file that gave it away.
 	Path string
 	// Version is known only where it changes the Advice. TooOld says that it has no switch.
@@ -62,7 +64,7 @@ func known() []Runtime {
 		Advice: "set DOTNET_PerfMapEnabled=1", Variable: "DOTNET_PerfMapEnabled=1", Redirect: "DOTNET_PerfMapJitDumpPath",
 		switches: switches{variables: []string{"DOTNET_PerfMapEnabled", "COMPlus_PerfMapEnabled"}, value: `^[123]$`},
 	}, {
-		Name: "julia", files: []string{"libjulia"}, Always: true,
+		Name: "julia", files: []string{"libjulia"}, Always: true, Library: "../share/julia/base",
 		Advice: "set ENABLE_JITPROFILING=1", Variable: "ENABLE_JITPROFILING=1",
 		switches: switches{variables: []string{"ENABLE_JITPROFILING"}, value: nonzero},
 	}, {

@@ -95,8 +95,10 @@ func average(readings []reading, least time.Duration) (joined []reading) {
 }
 
 func (c *chart) across(s span, class string) box {
-	x := func(t time.Time) float64 { return 100 * min(max(ratio(t.Sub(c.Extent.From), c.Extent.length()), 0), 1) }
-	return box{X: round(x(s.From)), Width: round(x(s.To) - x(s.From)), Height: 100, Class: class}
+	x := func(t time.Time) float64 {
+		return round(100 * min(max(ratio(t.Sub(c.Extent.From), c.Extent.length()), 0), 1))
+	}
+	return box{X: x(s.From), Width: round(x(s.To) - x(s.From)), Height: 100, Class: class}
 }
 
 // mark shades the ranges that are chosen.

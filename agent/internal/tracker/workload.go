@@ -3,6 +3,7 @@ package tracker
 import (
 	"cmp"
 	"iter"
+	"path"
 	"strings"
 
 	"github.com/jitprof/jitprof/internal/activity"
@@ -83,7 +84,9 @@ func (p *Program) describe() {
 		if isDump(file) || file.Path == "[vdso]" {
 			continue
 		}
-		w.Executable = file.Path
+		if w.Executable = file.Path; runtime.Library != "" {
+			w.Access.Library = path.Join(path.Dir(file.Path), runtime.Library)
+		}
 		if m := p.Module(file); m != nil {
 			w.BuildID = m.BuildID
 			if m.IsGo() && w.Runtime == runtimes.Native {

@@ -40,9 +40,16 @@ type lineRow struct {
 	file         string
 }
 
-// ParseLines decodes a whole DebugInfo record. It refuses all of a damaged one: Node 20 and 22
-// write junk over file names, after which nothing says where an entry starts or whose line it is.
-func (o Order) ParseLines(record []byte) (Lines, bool) {
+// ParseLines decodes a whole DebugInfo record, and refuses all of a damaged one. Entries whose file
+// names Node garbled get those of scripts, or no line if none or several fit.
+func (o Order) ParseLines(record []byte, scripts Scripts) (Lines, bool) {
+	if table, ok := o.parseLines(record, nil, false); ok {
+		return table, true
+	}
+	return o.parseLines(record, scripts, true)
+}
+
+func (o Order) parseLines(record []byte, scripts Scripts, garbled bool) (Lines, bool) {
 	if len(record) < debugSize {
 		return Lines{}, false
 	}
@@ -58,13 +65,23 @@ func (o Order) ParseLines(record []byte) (Lines, bool) {
 		}
 		offset, line := int64(o.u64(data)-uint64(table.Address)), int32(o.u32(data[8:]))
 		name, rest, terminated := bytes.Cut(data[lineEntrySize:], []byte{0})
+		if garbled {
+			name, rest, terminated = o.cutGarbled(data[lineEntrySize:], table.Address, count == 1)
+		}
 		if !terminated || offset <= -maxLead || offset >= maxLead {
 			return Lines{}, false
 		}
-		if string(name) != file && string(name) != "\xff" { // 0xff repeats the last name
-			if slices.ContainsFunc(name, func(c byte) bool { return c < ' ' }) {
-				return Lines{}, false
-			}
+		junk := name[:0]
+		if garbled {
+			junk = name[:min(junkSize, len(name))]
+		}
+		switch {
+		case string(name) == file, string(name) == "\xff": // which repeats the last name
+		case hasControl(name[len(junk):]):
+			return Lines{}, false
+		case hasControl(junk):
+			file = scripts[remnantOf(name)]
+		default:
 			file = string(name)
 		}
 		table.rows = append(table.rows, lineRow{int32(offset), line, file})
@@ -75,6 +92,10 @@ func (o Order) ParseLines(record []byte) (Lines, bool) {
 	}
 	slices.SortStableFunc(table.rows, func(a, b lineRow) int { return cmp.Compare(a.offset, b.offset) })
 	return table, true
+}
+
+func hasControl(name []byte) bool {
+	return slices.ContainsFunc(name, func(c byte) bool { return c < ' ' })
 }
 
 // At returns the source position of the byte at an offset into a function of the given size.

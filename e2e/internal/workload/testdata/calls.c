@@ -7,7 +7,7 @@ static inline long mix(long value, long i) {
 	return (value * 31) ^ (value >> 7) ^ i;
 }
 
-__attribute__((noinline)) static long helper(long value) {
+__attribute__((noinline, visibility("hidden"))) long helper(long value) {
 	return value + rand();
 }
 
