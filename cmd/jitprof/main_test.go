@@ -20,9 +20,6 @@ func TestEveryCommandHasExamplesThatParse(t *testing.T) {
 			continue
 		}
 		t.Run(command.Name, func(t *testing.T) {
-			if command.Target.NumField() == 0 {
-				t.Skip("it has no arguments yet")
-			}
 			var help strings.Builder
 			_, _ = newParser(kong.Writers(&help, &help), kong.Exit(func(int) {})).Parse([]string{command.Name, "--help"})
 			_, examples, _ := strings.Cut(help.String(), "Example")
