@@ -130,6 +130,16 @@ func TestMapThatDotnetWasToldToPutElsewhere(t *testing.T) {
 	examine(t, p.PID).is("problem").find("process.file", "problem", "misplaced.* -> .*without DOTNET_PerfMapJitDumpPath")
 }
 
+func TestOwnDumpTakesOnlyTwoCapabilities(t *testing.T) {
+	t.Parallel()
+	testenv.Root(t)
+	const user = "65534"
+	p := harness.Start(t, slices.Concat(asUser(user), []string{workload.Python(t), "-X", "perf_jit", workload.Source(t, "chain.py"), "600"})...).Ready()
+	listed := examine(t, 0, asUser(user)...).find("host.capabilities", "problem", "").Remedy.Capabilities
+	needed := slices.DeleteFunc(listed, func(c string) bool { return c != "CAP_BPF" && c != "CAP_PERFMON" && c != "CAP_SYS_ADMIN" })
+	examine(t, p.PID, asUser(user, needed...)...).is("ok").find("process.file", "ok", `\.dump: \d+ functions`)
+}
+
 func TestDoctorLeavesAJVMAlone(t *testing.T) {
 	t.Parallel()
 	p := plain(t, "java").start(t)
