@@ -27,8 +27,8 @@ Each compilation of a generated function has a listing of its own. A command's o
 
 Examples:
 
-  sudo jitprof annotate --function '^parse$' -- node --perf-prof app.js
-  sudo jitprof annotate --function zoo_leaf --duration 5s --pid 1234`
+  sudo jitprof annotate --function '^checksum$' -- node --perf-prof examples/app.js
+  sudo jitprof annotate --function parse --duration 5s --pid 1234`
 }
 
 func (c *annotateCommand) Run(out *streams) error {

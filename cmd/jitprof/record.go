@@ -29,7 +29,7 @@ its exit status becomes jitprof's. If the recording ends first, the command is t
 
 Examples:
 
-  sudo jitprof record -- node --perf-basic-prof app.js
+  sudo jitprof record -- node --perf-basic-prof examples/app.js
   sudo jitprof record --pid 1234 --duration 30s --format folded -o out.folded
   go tool pprof -top jitprof.pb.gz`
 }

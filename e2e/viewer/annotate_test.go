@@ -91,7 +91,7 @@ func listings(t *testing.T, pattern string, command ...string) (all []listing) {
 				l.head += line + "\n"
 			}
 		}
-		if len(l.instructions) > 0 && !strings.Contains(l.head, fmt.Sprintf(": %d samples\n", l.samples)) {
+		if len(l.instructions) > 0 && !strings.Contains(l.head, fmt.Sprintf(": %d sample", l.samples)) {
 			t.Errorf("the instructions have %d samples, under\n%s", l.samples, l.head)
 		}
 		all = append(all, l)

@@ -20,7 +20,7 @@ func Write(w io.Writer, listings []Listing) error {
 		if i > 0 {
 			line("")
 		}
-		line("%s: %d samples", l.Name, l.Samples)
+		line("%s: %s", l.Name, l.Count())
 		line("  %s", l.Origin)
 		for _, note := range l.Notes {
 			line("  note: %s", note)
@@ -50,6 +50,14 @@ func Write(w io.Writer, listings []Listing) error {
 		}
 	}
 	return out.Flush()
+}
+
+// Count returns the samples in words.
+func (l Listing) Count() string {
+	if l.Samples == 1 {
+		return "1 sample"
+	}
+	return fmt.Sprintf("%d samples", l.Samples)
 }
 
 // Place returns the position as FILE:LINE, with the function that was inlined there.
