@@ -3,9 +3,11 @@
 package optimize
 
 import (
+	"cmp"
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -73,5 +75,9 @@ func TestGoInlinesFromTheProfile(t *testing.T) {
 		own := convert(t, "pprof", "--binary", program, agent.Store)
 		stacksOf(t, own).AtLeast(t, 20).Expect(t, 100, "are the Go program's", harness.Not(harness.Calls("work")))
 		expectInlined(t, own)
+
+		// One window, as it is.
+		inLoop := func(file string) int64 { return stacksOf(t, file).Where(harness.Calls("main.loop")).Samples() }
+		expectInlined(t, slices.MaxFunc(agent.Stored(), func(a, b string) int { return cmp.Compare(inLoop(a), inLoop(b)) }))
 	})
 }

@@ -10,9 +10,11 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
+	"github.com/jitprof/jitprof/e2e/internal/harness"
 	"github.com/jitprof/jitprof/internal/objfile/objfiletest"
 	"github.com/jitprof/jitprof/internal/testenv"
 )
@@ -20,7 +22,9 @@ import (
 // sqliteModule carries SQLite 3.54.1 as one C file.
 const sqliteModule = "github.com/mattn/go-sqlite3@v1.14.53"
 
-var rounds = flag.Int("rounds", 21, "how often to run each build")
+const trainingRows = "1000000"
+
+var rounds = flag.Int("rounds", 61, "how often to run each build")
 
 // BenchmarkSQLite trains on one SQL workload and measures another. It prints the table of docs/optimizers.md.
 func BenchmarkSQLite(b *testing.B) {
@@ -38,29 +42,40 @@ func BenchmarkSQLite(b *testing.B) {
 		return out
 	}
 	train := func(program string) []string {
-		return []string{"--binary", program, record(b, program, "train", "1000000")}
+		return []string{"--binary", program, record(b, program, "train", trainingRows)}
 	}
 
-	plain := build()
-	samples := train(plain)
-	bolted, _ := optimize(b, plain, convert(b, "bolt", samples...))
-	guided := build("-fprofile-sample-use=" + convert(b, "llvm-sample", samples...))
-	both, _ := optimize(b, guided, convert(b, "bolt", train(guided)...))
+	reorder := func(program, fdata string) string {
+		out, _ := objfiletest.BOLT(b, program, "-data", fdata, "-reorder-blocks=ext-tsp", "-reorder-functions=cdsort")
+		return out
+	}
+	split := func(program, fdata string) string {
+		out, _ := optimize(b, program, fdata)
+		return out
+	}
 
-	dump := scratch(b, "dump.fdata")
-	instrumented, _ := objfiletest.BOLT(b, plain, "-instrument", "--instrumentation-file="+dump)
-	run(b, instrumented, "train", "200000")
-	exact, _ := optimize(b, plain, dump)
-	again := scratch(b, "sqlbench")
+	plain, again := build(), scratch(b, "sqlbench")
 	run(b, "cp", plain, again)
+	samples := train(plain)
+	fdata := convert(b, "bolt", samples...)
+	guided := build("-fprofile-sample-use=" + convert(b, "llvm-sample", samples...))
+
+	perfData, perfFdata := scratch(b, "perf.data"), scratch(b, "perf.fdata")
+	run(b, "perf", "record", "-N", "-e", "cpu-clock:u", "-F", "1999", "-o", perfData, "--", plain, "train", trainingRows)
+	run(b, "perf2bolt-19", "-aggregate-only", "-nl", "-p", perfData, "-o", perfFdata, plain)
+
+	instrumented, _ := objfiletest.BOLT(b, plain, "-instrument", "--instrumentation-file="+scratch(b, "unused"))
+	running := harness.Start(b, instrumented, "train", "200000", "wait").Ready()
+	counters := convert(b, "bolt", "--pid", strconv.Itoa(running.PID))
 
 	compare(b, []contender{
 		{name: "plain", program: plain},
 		{name: "a copy of plain, for the noise", program: again},
-		{name: "BOLT, from jitprof's samples", program: bolted},
-		{name: "clang, from jitprof's samples", program: guided},
-		{name: "clang and then BOLT, each from jitprof's samples", program: both},
-		{name: "BOLT, from its own instrumentation", program: exact},
+		{name: "clang, from samples", program: guided},
+		{name: "BOLT, from samples", program: reorder(plain, fdata)},
+		{name: "BOLT with splitting, from samples", program: split(plain, fdata)},
+		{name: "the same from perf and perf2bolt", program: split(plain, perfFdata)},
+		{name: "BOLT with splitting, from `--pid`", program: split(plain, counters)},
 	})
 }
 
@@ -75,7 +90,7 @@ func compare(b *testing.B, builds []contender) {
 	for round := range *rounds {
 		for i := range builds {
 			c := &builds[(i+round)%len(builds)]
-			cmd := exec.Command(c.program, "measure", "200000")
+			cmd := exec.Command(c.program, "measure", "50000")
 			out, err := cmd.Output()
 			if err != nil || answer != "" && string(out) != answer {
 				b.Fatalf("%s printed %q, want %q: %v", c.name, out, answer, err)
@@ -91,7 +106,7 @@ func compare(b *testing.B, builds []contender) {
 		for i := range ratios {
 			ratios[i] = c.seconds[i] / builds[0].seconds[i]
 		}
-		fmt.Printf("| %s | %.2f s | %.3f | %.3f–%.3f | %.3f–%.3f |\n", c.name, quantile(c.seconds, 0.5),
+		fmt.Printf("| %s | %.3f s | %.3f | %.3f–%.3f | %.3f–%.3f |\n", c.name, quantile(c.seconds, 0.5),
 			quantile(ratios, 0.5), quantile(ratios, 0.25), quantile(ratios, 0.75), slices.Min(ratios), slices.Max(ratios))
 	}
 }

@@ -37,7 +37,7 @@ func convert(tb testing.TB, format string, args ...string) string {
 	return out
 }
 
-// optimize applies a profile with the flags of docs/optimizers.md.
+// optimize has BOLT reorder and split the functions of a program.
 func optimize(tb testing.TB, program, fdata string, flags ...string) (out, log string) {
 	tb.Helper()
 	usual := []string{"-data", fdata, "-reorder-blocks=ext-tsp", "-reorder-functions=cdsort", "-split-functions", "-split-all-cold"}

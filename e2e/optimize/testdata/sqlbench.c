@@ -1,8 +1,9 @@
 // Runs one of two SQL workloads on a database in memory, and prints a checksum of the rows that it got.
-// Usage: sqlbench train|measure ROWS. The two share no table and no statement.
+// Usage: sqlbench train|measure ROWS [wait]. The two share no table and no statement.
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "sqlite3-binding.h"
 
@@ -63,7 +64,7 @@ static unsigned run(sqlite3 *db, const char *sql, int parameter) {
 
 int main(int argc, char **argv) {
   sqlite3 *db;
-  if (argc != 3 || sqlite3_open(":memory:", &db) != SQLITE_OK)
+  if (argc < 3 || sqlite3_open(":memory:", &db) != SQLITE_OK)
     return 2;
   int rows = atoi(argv[2]);
   unsigned sum = 0;
@@ -74,6 +75,8 @@ int main(int argc, char **argv) {
       for (long i = 0; i < rows; i += 10)
         sum += run(db, *sql + 1, i * 7919 % rows);
   }
-  printf("%u\n", sum);
+  printf("%u READY\n", sum);
+  if (fflush(stdout), argc > 3)
+    pause();
   return sqlite3_close(db);
 }
