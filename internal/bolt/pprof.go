@@ -105,7 +105,9 @@ func (s Site) symbol() string {
 }
 
 // isEntry is false at the start of a fragment that the compiler split off, which is jumped to.
-func (s Site) isEntry() bool { return s.Offset == 0 && symbolize.WholeFunction(s.symbol()) == s.symbol() }
+func (s Site) isEntry() bool {
+	return s.Offset == 0 && symbolize.WholeFunction(s.symbol()) == s.symbol()
+}
 
 func (s Site) readableName() string {
 	if s.Function == "" {

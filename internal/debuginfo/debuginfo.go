@@ -36,7 +36,7 @@ type Info struct {
 	code      []objfile.Range
 	units     []*unit // by offset
 	spans     spans   // of the units
-	abbrevs   map[uint64]map[uint64]abbrev
+	abbrevs   map[uint64]map[uint64]abbreviation
 	functions map[entryOffset]function
 	// allowance is what may yet be spent, in bytes kept and in steps taken. Parts of DWARF refer to
 	// others, so without it a small file could have the same bytes parsed without end.
@@ -52,7 +52,7 @@ type sections struct {
 // there are none, and objfile.ErrLimit if they take more than maxBytes once decompressed. What is
 // later parsed from them takes at most about twice maxBytes more.
 func Open(f *objfile.File, maxBytes int64) (*Info, error) {
-	d := &Info{abbrevs: map[uint64]map[uint64]abbrev{}, functions: map[entryOffset]function{}}
+	d := &Info{abbrevs: map[uint64]map[uint64]abbreviation{}, functions: map[entryOffset]function{}}
 	type part struct {
 		name    string
 		data    *[]byte

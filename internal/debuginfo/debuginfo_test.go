@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"unicode/utf8"
 
 	"github.com/jitprof/jitprof/internal/addr"
 	"github.com/jitprof/jitprof/internal/objfile"
@@ -174,21 +175,23 @@ func TestCountWithoutDataEndsAtTheAllowance(t *testing.T) {
 
 func FuzzFrames(f *testing.F) {
 	for _, version := range []string{"-gdwarf-4", "-gdwarf-5"} {
-		file := build(f, "clang++-19", version)
-		f.Add(objfiletest.Read(f, file), uint64(objfiletest.Symbols(f, file)["_ZNK4Grid3sumEi"].Start))
+		const source = "static int twice(int x) { return x > 3 ? x * x : 2; }\nint main(int n, char **v) { return twice(n) + twice(**v); }"
+		file := objfiletest.Build(f, source, version, "-ffunction-sections")
+		s := open(f, file).sections
+		f.Add(s.info, s.abbrev, s.line, s.str, s.strOffsets, s.addr, slices.Concat(s.ranges, s.rnglists), uint64(objfiletest.Symbols(f, file)["main"].Start))
 	}
-	f.Fuzz(func(t *testing.T, data []byte, start uint64) {
-		file, err := objfile.Open(bytes.NewReader(data), int64(len(data)))
-		if err != nil {
-			return
+	f.Fuzz(func(t *testing.T, info, abbrev, line, str, strOffsets, addresses, ranges []byte, start uint64) {
+		d := &Info{
+			sections: sections{info, abbrev, line, str, str, strOffsets, addresses, ranges, ranges},
+			code:     []objfile.Range{{Start: 1, End: 1 << 40}}, allowance: 1 << 16,
+			abbrevs: map[uint64]map[uint64]abbreviation{}, functions: map[entryOffset]function{},
 		}
-		d, err := Open(file, 1<<20)
-		if err != nil {
-			return
-		}
-		for i := range addr.Link(64) {
-			if frames := d.Frames(addr.Link(start) + 4*i); len(frames) > maxDepth {
-				t.Fatalf("%d frames", len(frames))
+		d.readUnits()
+		for i := range addr.Link(32) {
+			for _, frame := range d.Frames(addr.Link(start) + i) {
+				if !utf8.ValidString(frame.Function) || !utf8.ValidString(frame.File) {
+					t.Fatalf("%+v", frame)
+				}
 			}
 		}
 	})

@@ -17,8 +17,8 @@ const (
 // entryOffset is a place in .debug_info.
 type entryOffset uint64
 
-// abbrev is the shape of an entry.
-type abbrev struct {
+// abbreviation is the shape of an entry.
+type abbreviation struct {
 	tag      dwarf.Tag
 	children bool
 	fields   []field
@@ -78,17 +78,17 @@ func (e *entry) set(attr dwarf.Attr, v value) {
 }
 
 // abbrevTable returns the abbreviations at an offset, by their codes.
-func (d *Info) abbrevTable(offset uint64) map[uint64]abbrev {
+func (d *Info) abbrevTable(offset uint64) map[uint64]abbreviation {
 	const abbrevCost, fieldCost = 96, 32
 	table, ok := d.abbrevs[offset]
 	if ok {
 		return table
 	}
-	table = map[uint64]abbrev{}
+	table = map[uint64]abbreviation{}
 	r := readerAt(d.abbrev, offset)
 	defer d.spendReading(&r, r.Len())
 	for code := r.ULEB(); code != 0 && d.spend(abbrevCost); code = r.ULEB() {
-		a := abbrev{tag: dwarf.Tag(r.ULEB()), children: r.U8() != 0}
+		a := abbreviation{tag: dwarf.Tag(r.ULEB()), children: r.U8() != 0}
 		for {
 			f := field{attr: dwarf.Attr(r.ULEB()), form: form(r.ULEB())}
 			if f.form == 0 || !d.spend(fieldCost) {

@@ -15,7 +15,7 @@ const maxDepth = 1 << 10
 type unit struct {
 	encoding
 	start, root, end entryOffset
-	abbrevs          map[uint64]abbrev
+	abbrevs          map[uint64]abbreviation
 
 	// From the root entry.
 	base                                   addr.Link

@@ -304,6 +304,7 @@ func FuzzOpen(f *testing.F) {
 	f.Add(objfiletest.Read(f, path))
 	f.Add(objfiletest.Read(f, objfiletest.Copy(f, path, "--strip-sections")))
 	f.Add(objfiletest.Read(f, objfiletest.Copy(f, path, "--rename-section=.comment=.go.buildinfo")))
+	f.Add(objfiletest.Read(f, objfiletest.Copy(f, path, "--compress-sections=.comment=zstd")))
 	f.Add(objfiletest.Read(f, objfiletest.BuildARM64(f, "int g(void); int f(void) { return g() + 1; }")))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		file, err := objfile.Open(bytes.NewReader(data), int64(len(data)))
@@ -326,5 +327,10 @@ func FuzzOpen(f *testing.F) {
 		file.DebugLink()
 		_, _ = file.Stubs()
 		_, _ = file.GoTable()
+		for _, s := range file.Sections() {
+			if unpacked, _ := file.Unpack(s, 1<<16); len(unpacked) > 1<<16 {
+				t.Fatalf("%d bytes of %s", len(unpacked), s.Name)
+			}
+		}
 	})
 }
