@@ -47,6 +47,16 @@ func TestCodeInheritedOverFork(t *testing.T) {
 	}
 }
 
+// The parent compiles within a millisecond of the fork, and /proc gives the child's start to ten.
+func TestCodeInheritedBeforeTheRecording(t *testing.T) {
+	cgroup := harness.NewCgroup(t)
+	for range 3 {
+		cgroup.Start(workload.JIT(t, time.Hour, "--fork")...).Ready()
+	}
+	harness.StartRecord(t, "--cgroup", cgroup.Path, "--duration=2s").Stacks().AtLeast(t, 20).
+		Expect(t, 95, "have the parent's name", harness.Matches(";jit_0"))
+}
+
 func TestCPythonFork(t *testing.T) {
 	recording := harness.StartRecord(t, "--", workload.Python(t), "-X", "perf_jit", workload.Source(t, "fork.py"), "1.5")
 	recording.Succeed()

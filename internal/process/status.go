@@ -13,6 +13,9 @@ import (
 	"github.com/jitprof/jitprof/internal/targetfs"
 )
 
+// StartResolution is the most by which /proc rounds a start time down.
+const StartResolution = tick
+
 // Status is what /proc says of a process.
 type Status struct {
 	Comm string
@@ -22,7 +25,7 @@ type Status struct {
 	// OwnPID is its PID in its own namespace, by which it names its JIT files.
 	OwnPID int
 	User   targetfs.User
-	// Started is exact to 10 ms. It is too early by the time for which the node has been suspended since.
+	// Started is exact to StartResolution. It is too early by the time for which the node has been suspended since.
 	Started mono.Time
 	// NeverExeced says that it still runs the program of the process that forked it.
 	NeverExeced  bool

@@ -11,6 +11,7 @@ import (
 	"github.com/jitprof/jitprof/internal/gdbjit"
 	"github.com/jitprof/jitprof/internal/jit"
 	"github.com/jitprof/jitprof/internal/mono"
+	"github.com/jitprof/jitprof/internal/process"
 	"github.com/jitprof/jitprof/internal/targetfs"
 	"github.com/jitprof/jitprof/jitmaps"
 )
@@ -167,8 +168,16 @@ func (p *Program) inherit() {
 		return
 	}
 	if sources := parent.Generated(); sources != nil && p.generated != nil {
-		p.generated.sources.Inherit(sources, p.startTime())
+		p.generated.sources.Inherit(sources, p.forkTime())
 	}
+}
+
+// forkTime errs on the late side, since a parent often compiles just before it forks, and waits just after.
+func (p *Program) forkTime() mono.Time {
+	if p.began == 0 || p.beganUnseen {
+		return p.process.Started.Add(process.StartResolution)
+	}
+	return p.began
 }
 
 func (p *Program) startedAfter(other *Program) bool { return p.began > other.startTime() }
