@@ -49,7 +49,7 @@ func (fs Functions) Get(id FuncID) Function {
 type Strand struct {
 	PID       uint32
 	Goroutine bool
-	// ID is the thread's id, or any number that tells the process's goroutines apart.
+	// ID is the thread's id, or the goroutine's address.
 	ID uint64
 }
 
@@ -97,13 +97,15 @@ const (
 	Unfinished
 	// Counted is a call whose exit was not watched for. It has no length.
 	Counted
+	// Concluded is like Unfinished, but counts as a call.
+	Concluded
 )
 
 // Timed reports whether the call's exit was seen, so that its duration is known.
 func (o Outcome) Timed() bool { return o <= TailCalled }
 
 func (o Outcome) String() string {
-	return [...]string{"returned", "tail call", "unwound", "lost", "unfinished", "not watched"}[o]
+	return [...]string{"returned", "tail call", "unwound", "lost", "unfinished", "not watched", "not seen"}[o]
 }
 
 // FirstGoroutineTrack is above every thread id that Linux gives out.

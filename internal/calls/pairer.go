@@ -24,8 +24,8 @@ const (
 // Stats counts what a Pairer has met.
 type Stats struct {
 	Events uint64
-	// Timed, Unwound, Lost and Unfinished count calls by their Outcome.
-	Timed, Unwound, Lost, Unfinished uint64
+	// Timed, Unwound, Lost, Unfinished and Concluded count calls by their Outcome.
+	Timed, Unwound, Lost, Unfinished, Concluded uint64
 	// Orphans are exits with no entry. They are ignored.
 	Orphans uint64
 	// Gaps counts the times that events were lost, and Overflows the times that MaxOpenCalls was reached.
@@ -46,6 +46,7 @@ func (s Stats) Notes() []string {
 	note(s.Unwound, "calls left by an exception or a jump, counted but not timed")
 	note(s.Lost, "calls in progress when events were lost, counted but not timed")
 	note(s.Unfinished, "calls still in progress at the end, not counted")
+	note(s.Concluded, "calls not seen to end before the trace did, counted but not timed")
 	note(s.Orphans, "exits with no entry, ignored")
 	note(s.Gaps, "gaps of lost events")
 	note(s.Overflows, fmt.Sprintf("times that %d calls were in progress, and were given up", MaxOpenCalls))
@@ -142,6 +143,10 @@ func (p *Pairer) Flush() {
 	p.closeAll(Unfinished)
 	clear(p.idle)
 }
+
+// Conclude ends the trace so that every entry counts. Nothing tells a call that is still in progress
+// from the last one that an exception left.
+func (p *Pairer) Conclude() { p.closeAll(Concluded) }
 
 // stack finds or makes the event's stack, which is among the busy ones for as long as it is the recent one.
 func (p *Pairer) stack(e Event) *stack {
@@ -284,6 +289,8 @@ func (p *Pairer) leave(s *stack, outcome Outcome) {
 		p.stats.Lost++
 	case Unfinished:
 		p.stats.Unfinished++
+	case Concluded:
+		p.stats.Concluded++
 	case Returned, TailCalled:
 		p.stats.Timed++
 	}

@@ -37,7 +37,7 @@ type Row struct {
 	Function Function
 	// Count is the calls that have ended, as in `llvm-xray account --deduce-sibling-calls`.
 	Count uint64
-	// Untimed is those of Count that were Unwound, Lost or Counted. The times below leave them out.
+	// Untimed is those of Count that were not Timed. The times below leave them out.
 	Untimed uint64
 	// Unfinished calls are not part of Count.
 	Unfinished uint64
@@ -107,9 +107,20 @@ func (t *Table) Rows(functions Functions) []Row {
 // WriteTable prints rows under a heading. The function's name comes last, and no other cell has a space
 // in it. A time is a number with ns, us, ms or s; it is - if no call was timed, and starts with ~ if
 // it is approximate.
-func WriteTable(w io.Writer, rows []Row) error {
+func WriteTable(w io.Writer, rows []Row) error { return writeTable(w, rows, true) }
+
+// WriteConcludedTable is WriteTable after Conclude, so without the column of unfinished calls.
+func WriteConcludedTable(w io.Writer, rows []Row) error { return writeTable(w, rows, false) }
+
+func writeTable(w io.Writer, rows []Row, withUnfinished bool) error {
+	unfinished := func(cell any) string {
+		if !withUnfinished {
+			return ""
+		}
+		return fmt.Sprint(cell, "\t")
+	}
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', tabwriter.AlignRight)
-	fmt.Fprintln(table, "count\tmin\tmedian\tp90\tp99\tmax\tsum\tuntimed\tunfinished\t  function")
+	fmt.Fprintln(table, "count\tmin\tmedian\tp90\tp99\tmax\tsum\tuntimed\t"+unfinished("unfinished")+"  function")
 	names := distinctNames(rows)
 	for i, r := range rows {
 		times := strings.Repeat("-\t", 6)
@@ -122,7 +133,7 @@ func WriteTable(w io.Writer, rows []Row) error {
 				short(r.Min), about + short(r.Median), about + short(r.P90), about + short(r.P99), short(r.Max), short(r.Sum), "",
 			}, "\t")
 		}
-		fmt.Fprintf(table, "%d\t%s%d\t%d\t  %s\n", r.Count, times, r.Untimed, r.Unfinished, plaintext.Escape(names[i]))
+		fmt.Fprintf(table, "%d\t%s%d\t%s  %s\n", r.Count, times, r.Untimed, unfinished(r.Unfinished), plaintext.Escape(names[i]))
 	}
 	return table.Flush()
 }

@@ -43,7 +43,7 @@ func NewWriter(w io.Writer, functions Names, origin mono.Time) *Writer {
 func (w *Writer) Enter(c *calls.Call) {
 	if c.Strand.Goroutine && c.Track >= w.nextTrack {
 		w.nextTrack = c.Track + 1
-		w.finish(fmt.Appendf(w.start('M', c.Strand.PID, c.Track, w.origin), `,"name":"thread_name","args":{"name":"goroutine %d"}`, c.Strand.ID))
+		w.finish(fmt.Appendf(w.start('M', c.Strand.PID, c.Track, w.origin), `,"name":"thread_name","args":{"name":"goroutine at %#x"}`, c.Strand.ID))
 	}
 	event := append(w.start('B', c.Strand.PID, c.Track, c.Start), w.name(c.Function)...)
 	if c.HasArgument { // as text, since a number of JSON holds only 53 bits

@@ -26,7 +26,7 @@ func TestTrace(t *testing.T) {
 	const want = `{"displayTimeUnit":"ns","traceEvents":[
 {"ph":"B","pid":5,"tid":6,"ts":0.001,"name":"f","args":{"argument":"0xffffffffffffffff"}},
 {"ph":"B","pid":5,"tid":6,"ts":0.020,"name":"#2"},
-{"ph":"M","pid":5,"tid":10000000,"ts":0.000,"name":"thread_name","args":{"name":"goroutine 6"}},
+{"ph":"M","pid":5,"tid":10000000,"ts":0.000,"name":"thread_name","args":{"name":"goroutine at 0x6"}},
 {"ph":"B","pid":5,"tid":10000000,"ts":0.300,"name":"f"},
 {"ph":"i","pid":5,"tid":6,"ts":0.400,"s":"t","name":"event","args":{"data":"text"}},
 {"ph":"E","pid":5,"tid":6,"ts":0.020,"name":"#2","args":{"end":"unwound"}},
