@@ -61,6 +61,12 @@ func Go(tb testing.TB, name string) string {
 	return build(tb, program, inputs, "env", "CGO_ENABLED=1", "go", "build", "-o", program, name)
 }
 
+// Build is for a test's own sources, which it is given by name: it returns the path of what a command makes of them.
+func Build(tb testing.TB, product string, inputs map[string]string, command ...string) string {
+	tb.Helper()
+	return build(tb, product, inputs, command...)
+}
+
 // build returns the path of a product that a command makes from some inputs. It is kept in the
 // cache, in a folder that is named for both.
 func build(tb testing.TB, product string, inputs files, command ...string) string {
