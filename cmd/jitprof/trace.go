@@ -156,7 +156,7 @@ func (c *traceCommand) await(ctx context.Context, ended <-chan struct{}, began t
 }
 
 func printTrace(table, stderr io.Writer, r *trace.Result) error {
-	err := calls.WriteTable(table, r.Rows)
+	err := calls.WriteConcludedTable(table, r.Rows)
 	say := func(format string, args ...any) {
 		fmt.Fprintln(stderr, "jitprof:", plaintext.Escape(fmt.Sprintf(format, args...)))
 	}

@@ -83,7 +83,7 @@ func (l *traceLog) finish(r *trace.Result, stderr io.Writer) error {
 	if l == nil {
 		return nil
 	}
-	if !l.chrome && !slices.ContainsFunc(r.Rows, func(row calls.Row) bool { return row.Count+row.Unfinished > 0 }) {
+	if !l.chrome && !slices.ContainsFunc(r.Rows, func(row calls.Row) bool { return row.Count > 0 }) {
 		fmt.Fprintf(stderr, "jitprof: %s was not written, as there were no calls\n", l.name)
 		return nil
 	}

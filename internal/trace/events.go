@@ -56,7 +56,7 @@ func (t *Tracer) readEvents() {
 		e := &d.batch[i]
 		switch g := t.groups[e.Group]; {
 		case g == nil || g.owners[e.Site].stopped:
-		case e.Changed || replaced[g] && !g.heldAt(e.Time):
+		case replaced[g] && !g.heldAt(e.Time), g.changed(e):
 			t.retire(g)
 		default:
 			d.decode(e, g.subject.PID, g.owners[e.Site], &g.sites[e.Site])
@@ -122,5 +122,5 @@ func (d *decoder) finish(lost uint64) {
 	if uint32(lost) != d.lost {
 		d.pairer.Gap()
 	}
-	d.pairer.Flush()
+	d.pairer.Conclude()
 }

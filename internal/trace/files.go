@@ -40,6 +40,7 @@ func (t *Tracer) findModules(s *subject) {
 	if err != nil || len(mappings) == 0 { // it has ended
 		return
 	}
+	s.stale = false
 	binaries, modules := map[process.Mapping]*binary{}, map[placement]*module{}
 	var found []*binary
 	for _, m := range mappings {
@@ -198,7 +199,7 @@ func (t *Tracer) sweepChildren(s *subject) {
 // mapped takes the news of an executable mapping.
 func (t *Tracer) mapped(s *subject, e *sideband.Event) {
 	m := &e.Mapping
-	s.stale = s.stale || e.Time >= s.scanned && (m.File.Inode != 0 || len(s.candidates) > 0)
+	s.stale = s.stale || e.Time >= s.scanned && (m.File.Inode != 0 || len(s.candidates) > 0 || len(t.roster.matched) == 0)
 	if !m.Writable || m.File.Inode == 0 {
 		return
 	}

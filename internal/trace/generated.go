@@ -1,6 +1,7 @@
 package trace
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -72,9 +73,7 @@ func (t *Tracer) pollGenerated(s *subject, newMappings bool) {
 	if err := poll(); err != nil && s.Alive() {
 		t.record.warn("process %d: %v", s.PID, err)
 	}
-	if s.announced != known && !newMappings {
-		s.stale = true // its memory may be new too
-	}
+	s.stale = s.stale || s.announced != known // its memory may be new too
 }
 
 // probeGenerated shares a subject's free breakpoints among its candidates, the latest first. Each
@@ -114,7 +113,8 @@ func (t *Tracer) readyCandidates(s *subject) (ready []*candidate) {
 	}
 	now := mono.Now()
 	maps.DeleteFunc(s.candidates, func(start addr.Virtual, c *candidate) bool {
-		return s.retired[c.Function] || s.sources.Function(start, now) != jit.Function{Start: start, End: start + addr.Virtual(c.Size)}
+		live := s.sources.Function(start, now)
+		return s.retired[c.Function] || live.Start != start || live.Name != c.Entry.Name
 	})
 	var functions []calls.Function
 	for _, c := range s.candidates {
@@ -139,20 +139,27 @@ func (s *subject) planGenerated(c *candidate, now mono.Time) (*sites.Plan, error
 	if process.MappingAt(s.mappings, c.Start) == nil {
 		return nil, fmt.Errorf("%s is not in executable memory, as an interpreter's bytecode is not", c.SystemName)
 	}
-	code, err := s.read(c.Start, int(min(c.Size, sites.MaxSize)))
+	return s.planCode(c.Start, c.Size, now)
+}
+
+func (s *subject) planCode(start addr.Virtual, size uint64, now mono.Time) (*sites.Plan, error) {
+	code, err := s.read(start, int(min(size, sites.MaxSize)))
 	if err != nil {
 		return nil, fmt.Errorf("read its code: %w", err)
 	}
-	rules := s.sources.Table(c.Start, now)
+	if bytes.HasPrefix(code.Code, []byte{0, 0}) { // Julia announces a function before it copies it there
+		return nil, errors.New("its code is not where its JIT says")
+	}
+	rules := s.sources.Table(start, now)
 	plan := sites.Trail(code, func(pc addr.Virtual) bool { return catalog.Framed(rules, pc) })
-	if c.Size > sites.MaxSize {
+	if size > sites.MaxSize {
 		plan = plan.Counting()
 	}
 	return plan, nil
 }
 
 func (t *Tracer) attachBreakpoints(s *subject, c *candidate, plan *sites.Plan, late bool) {
-	g := &group{subject: s, late: late}
+	g := &group{subject: s, late: late, draft: late}
 	g.add(&watch{function: c.Function, plan: plan}, func(site *probe.Site) { site.Fingerprint = plan.Parts[0] })
 	attached, err := t.session.Breakpoints(s.Threads, g.sites)
 	if len(s.Threads()) >= process.MaxThreads && err == nil {
@@ -191,10 +198,35 @@ func (g *group) replaced() bool {
 
 // heldAt reports whether a group's function, which has been replaced, was still there at a time.
 func (g *group) heldAt(at mono.Time) bool {
-	w, sources := g.watches[0], g.subject.sources
-	start := w.plan.Parts[0].Start
-	then := sources.Location(start, at)
-	return then != nil && then.Lines[0].Name == w.function.Name && sources.Function(start, at) == sources.Function(start, g.since)
+	start := g.watches[0].plan.Parts[0].Start
+	return g.subject.sources.Function(start, at) == g.subject.sources.Function(start, g.since)
+}
+
+// changed reports whether a hit was of other code than the group's. Some JITs announce a function
+// before they relocate it, so what first runs counts as the function if it has the same sites.
+func (g *group) changed(e *probe.Event) bool {
+	draft := g.draft
+	if g.draft = false; !e.Changed || e.Time < g.settled {
+		return false
+	}
+	if !draft {
+		return true
+	}
+	w := g.watches[0]
+	code := w.plan.Parts[0]
+	final, err := g.subject.planCode(code.Start, uint64(len(code.Code)), e.Time)
+	if err == nil && w.plan.EntriesOnly {
+		final = final.Counting()
+	}
+	if err != nil || !slices.Equal(final.Sites, w.plan.Sites) {
+		return true
+	}
+	for i := range g.sites {
+		g.sites[i].Fingerprint = final.Parts[0]
+	}
+	err = g.Enable()
+	g.settled = mono.Now()
+	return err != nil
 }
 
 func (t *Tracer) retire(g *group) {

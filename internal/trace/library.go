@@ -3,6 +3,7 @@ package trace
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"path"
 	"slices"
 	"strings"
@@ -27,7 +28,7 @@ type library struct {
 	// Until there is a match, these are kept to say why there is none.
 	others     []string
 	otherBytes int
-	stripped   []string
+	causes     map[int]string // by PID
 }
 
 type identity struct {
@@ -47,7 +48,7 @@ type binary struct {
 }
 
 func newLibrary(pattern catalog.Pattern) library {
-	return library{pattern: pattern, binaries: map[identity]*binary{}}
+	return library{pattern: pattern, binaries: map[identity]*binary{}, causes: map[int]string{}}
 }
 
 // open searches the file of a mapping, unless it has done so. The result may be nil, with or without an error.
@@ -68,9 +69,6 @@ func (l *library) open(p *process.Process, m *process.Mapping) (*binary, error) 
 	if !known {
 		b, err = l.search(f, m.Path, p.Root)
 		l.binaries[id] = b
-		if b != nil && b.Stripped && m.Path == p.Executable() && !slices.Contains(l.stripped, m.Path) {
-			l.stripped = append(l.stripped, m.Path)
-		}
 	}
 	if b == nil || b.file != f {
 		f.Close()
@@ -115,10 +113,27 @@ func (l *library) noMatch() error {
 	if near := nearmatch.Closest(l.pattern.String(), slices.Values(l.others)); len(near) > 0 {
 		text += "; the nearest are " + strings.Join(near, ", ")
 	}
-	if len(l.stripped) > 0 {
-		text += fmt.Sprintf("; %s is stripped, so install its debug file or trace a build with symbols", l.stripped[len(l.stripped)-1])
+	const mostCauses = 3
+	causes := slices.Compact(slices.Sorted(maps.Values(l.causes)))
+	return errors.New(strings.Join(append([]string{text}, causes[:min(len(causes), mostCauses)]...), "; "))
+}
+
+// diagnose notes why a process may have functions without names.
+func (l *library) diagnose(s *subject) {
+	program := s.Executable()
+	if program == "" {
+		return // it has ended
 	}
-	return errors.New(text)
+	delete(l.causes, s.PID)
+	for m, b := range s.binaries {
+		switch {
+		case m.Path == "" && !s.sources.HasFiles():
+			l.causes[s.PID] = program + " generates code but writes no perf map or jitdump, and jitprof doctor --pid says how to switch one on"
+			return
+		case m.Path == program && b != nil && b.Stripped:
+			l.causes[s.PID] = program + " is stripped, so install its debug file or trace a build with symbols"
+		}
+	}
 }
 
 func (l *library) close() {

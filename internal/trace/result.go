@@ -16,7 +16,7 @@ type Result struct {
 	// Functions describes the ids in a log.
 	Functions calls.Functions
 	Took      time.Duration
-	// Cut says why the trace ended before its time, if it was not for lack of anything to trace.
+	// Cut says why probes went before their time, other than with their code.
 	Cut error
 	// Costs has one entry for each mechanism that was used.
 	Costs []probe.Cost

@@ -43,6 +43,10 @@ type group struct {
 	since  mono.Time
 	// late says that its code may have run before, while the trace was on.
 	late bool
+	// draft says that its code was generated during the trace and has not run, so it may not be final.
+	// If it was not, settled is when the probes got the final fingerprint.
+	draft   bool
+	settled mono.Time
 }
 
 // watch is one function with its probes, in one process.
@@ -99,11 +103,13 @@ func (t *Tracer) scan(s *subject, late bool) {
 
 // survey brings what is known of a subject's code up to date.
 func (t *Tracer) survey(s *subject) {
+	t.pollGenerated(s, s.stale)
 	if s.stale {
 		t.findModules(s)
 	}
-	t.pollGenerated(s, s.stale)
-	s.stale = false
+	if len(t.roster.matched) == 0 {
+		t.library.diagnose(s)
+	}
 }
 
 // add lays out the sites of one more function.

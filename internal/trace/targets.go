@@ -60,6 +60,9 @@ func (t *Tracer) members() (pids []int, err error) {
 	if err := unix.Statfs(t.cfg.Cgroup, &system); err != nil || system.Type != unix.CGROUP2_SUPER_MAGIC {
 		return nil, fmt.Errorf("%s is not a cgroup of version 2; give a directory under /sys/fs/cgroup or /sys/fs/cgroup/unified", t.cfg.Cgroup)
 	}
+	if _, err := os.Stat(filepath.Join(t.cfg.Cgroup, "cgroup.events")); err != nil { // all but the root have it
+		return nil, fmt.Errorf("%s is the whole node, which cannot be traced; give one of its subgroups", t.cfg.Cgroup)
+	}
 	err = filepath.WalkDir(t.cfg.Cgroup+"/", func(dir string, entry fs.DirEntry, _ error) error {
 		if entry != nil && entry.IsDir() {
 			text, _ := os.ReadFile(filepath.Join(dir, "cgroup.procs")) // it may have gone, or hold only threads
@@ -152,7 +155,7 @@ func (t *Tracer) step(round bool) {
 			t.verify(s)
 			t.sweepChildren(s)
 		}
-		if round || s.stale {
+		if round || s.stale || s.sources.HasFiles() {
 			t.scan(s, true)
 		}
 	}

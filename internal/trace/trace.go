@@ -160,6 +160,8 @@ func (t *Tracer) Run(ctx context.Context, ended <-chan struct{}, duration time.D
 			"trace fewer functions, or raise --max-rate", t.cfg.MaxRate)
 	case keeperLeft:
 		result.Cut = errors.New("the probes were removed early, as the process that keeps them was ended")
+	case len(t.record.spoiled) > 0:
+		result.Cut = errors.New("some probes were lost early, so their counts are too low")
 	}
 	t.describe(result, state)
 	return result, nil

@@ -20,11 +20,10 @@ import (
 // Pattern picks functions by name.
 type Pattern struct{ *regexp.Regexp }
 
-// Matches tries the name that is shown. It tries a mangled symbol, which also holds the names of the
-// parameters' types, only if the pattern looks like one.
+// Matches tries the name that is shown. A raw symbol also holds the names of types or of files, so it
+// is tried only by a pattern that starts with ^.
 func (p Pattern) Matches(name, symbol string) bool {
-	mangled := strings.Contains(p.String(), "_Z") || strings.Contains(p.String(), "_R")
-	return p.MatchString(name) || mangled && p.MatchString(symbol)
+	return p.MatchString(name) || strings.HasPrefix(p.String(), "^") && p.MatchString(symbol)
 }
 
 // Function is one that matched.

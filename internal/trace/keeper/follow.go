@@ -7,7 +7,6 @@ import (
 	"os"
 	"path"
 	"slices"
-	"strings"
 	"unsafe"
 
 	"github.com/prometheus/procfs"
@@ -22,6 +21,8 @@ const (
 	commandOptions  = launcherOptions | unix.PTRACE_O_TRACECLONE
 	// loaderCalls bounds the system calls that a loader makes before it maps its next library.
 	loaderCalls = 2000
+	// announcerCalls bounds those that a JIT makes between the functions of one module.
+	announcerCalls = 16
 )
 
 // follower is a tracer in the sense of ptrace. All its methods run on one thread.
@@ -76,19 +77,30 @@ type childInfo struct {
 func (f *follower) run() {
 	const trapped = 4 // CLD_TRAPPED
 	for !f.giveUp {
-		// A stop is only looked at. If it were taken, the signal in it would die with this process.
+		// A signal's stop is only looked at. If it were taken, the signal would die with this process.
 		var info childInfo
 		err := unix.Waitid(unix.P_ALL, 0, (*unix.Siginfo)(unsafe.Pointer(&info)), unix.WEXITED|unix.WALL|unix.WNOWAIT, nil)
 		switch tid := int(info.tid); {
 		case errors.Is(err, unix.EINTR):
 		case err != nil:
 			return
-		case info.code == trapped:
-			f.stopped(tid, unix.Signal(info.status&0xff), int(info.status>>8))
+		case info.code == trapped && info.status>>8 == 0:
+			f.stopped(tid, unix.Signal(info.status), 0)
 		default:
-			_, _ = unix.Wait4(tid, nil, unix.WALL|unix.WNOHANG, nil) // which tells its real parent
-			f.ended(tid)
+			f.take(tid)
 		}
+	}
+}
+
+// take accepts the news of an event or an end. Only then does a process's real parent hear of its end.
+func (f *follower) take(tid int) {
+	var status unix.WaitStatus
+	switch got, _ := unix.Wait4(tid, &status, unix.WALL|unix.WNOHANG, nil); {
+	case got != tid:
+	case status.Stopped():
+		f.stopped(tid, status.StopSignal(), int(status>>16))
+	default:
+		f.ended(tid)
 	}
 }
 
@@ -147,7 +159,6 @@ func (f *follower) arrived(tid int) {
 		f.admit(tid)
 	} else {
 		f.early[tid] = parent
-		_, _ = unix.Wait4(tid, nil, unix.WALL|unix.WNOHANG, nil) // so that it is not reported again
 	}
 }
 
@@ -213,14 +224,17 @@ func (f *follower) systemCall(tid int, t *thread) {
 	case number == unix.SYS_MPROTECT && rights&unix.PROT_EXEC != 0 && t.announces:
 		t.pending, t.reason = true, Mapped
 	case slices.Contains([]uint64{unix.SYS_WRITE, unix.SYS_WRITEV, unix.SYS_PWRITE64}, number) && isJITFile(tid, info.args[0]):
-		t.pending, t.reason, t.watched, t.announces = true, Announced, 1, true // more writes may follow at once
+		t.pending, t.reason, t.watched, t.announces = true, Announced, announcerCalls, true
 	}
 }
 
+// isJITFile recognises a jitdump, a perf map, and the file through which some JITs write their code.
 func isJITFile(tid int, fd uint64) bool {
 	file, _ := os.Readlink(fmt.Sprintf("/proc/%d/fd/%d", tid, fd))
 	_, isDump := jit.DumpPID(file)
-	return isDump || strings.HasPrefix(path.Base(file), "perf-") && path.Ext(file) == ".map"
+	isMap, _ := path.Match("perf-*.map", path.Base(file))
+	isMemory, _ := path.Match("/proc/*/mem", file)
+	return isDump || isMap || isMemory
 }
 
 // hasLoader reports whether the kernel has mapped a dynamic loader with a process's program.

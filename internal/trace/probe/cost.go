@@ -77,7 +77,7 @@ func Measure(m Mechanism) (Cost, error) {
 			seen = append(seen, e.Time.Sub(entered))
 		}
 	}
-	if len(seen) != calls {
+	if len(seen) < calls { // Go's preemption can make a breakpoint fire twice
 		return Cost{}, fmt.Errorf("%v saw %d of %d calls in jitprof itself", m, len(seen), calls)
 	}
 	cost.Seen = median(seen)

@@ -68,6 +68,7 @@ func (g *Group) attached(err error) (*Group, error) {
 }
 
 // Enable makes the probes report: the entries last, so that none is seen without its exit.
+// It reads the sites that the group was made with anew.
 func (g *Group) Enable() error {
 	for _, entries := range []bool{false, true} {
 		for i, s := range g.sites {
