@@ -29,6 +29,7 @@ func buildInitramfs(t *testing.T, arch *architecture) string {
 		"../../bpf", "../../internal/perfevent", "./guest")
 	testenv.Run(t, "make", "-C", "../../bpf/testdata", "CC="+compiler, "OUT="+bin)
 	testenv.Run(t, compiler, "-O2", "-fomit-frame-pointer", "-o", bin+"/jit", "testdata/jit.c", "testdata/templates.S")
+	testenv.Run(t, compiler, "-O2", "-o", bin+"/calls", "testdata/calls.c")
 
 	archive := filepath.Join(t.TempDir(), "initramfs")
 	check(t, os.Chmod(root, 0o755))

@@ -1,0 +1,52 @@
+// calls N calls traced_file and traced_generated N times on each of two threads, and then traced_file
+// N times in a child. What it generates is code for x86-64.
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+static volatile long sink;
+static long rounds;
+
+__attribute__((noipa)) void traced_file(long n)
+{
+	sink = n;
+}
+
+static void *work(void *generated)
+{
+	for (long i = 0; i < rounds; i++) {
+		traced_file(i);
+		if (generated)
+			((void (*)(void))generated)();
+	}
+	return NULL;
+}
+
+static void *generate(void)
+{
+	char path[64], *code = mmap(NULL, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	memcpy(code, "\x31\xc0\xc3", 3); // xor %eax, %eax; ret
+	snprintf(path, sizeof(path), "/tmp/perf-%d.map", getpid());
+	FILE *map = fopen(path, "w");
+	fprintf(map, "%lx 3 traced_generated\n", (unsigned long)code);
+	fclose(map);
+	return code;
+}
+
+int main(int argc, char **argv)
+{
+	void *generated = generate();
+	pthread_t thread;
+	rounds = atol(argv[argc - 1]);
+	pthread_create(&thread, NULL, work, generated);
+	work(generated);
+	pthread_join(thread, NULL);
+	if (fork() == 0)
+		work(NULL);
+	wait(NULL);
+	return 0;
+}
