@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"path"
 	"slices"
 	"strings"
 	"text/tabwriter"
@@ -138,10 +139,12 @@ func writeTable(w io.Writer, rows []Row, withUnfinished bool) error {
 	return table.Flush()
 }
 
-// distinctNames tells overloads apart by their symbols, and static functions by their ids.
+// distinctNames tells overloads apart by their symbols, the functions of two libraries by those, and the rest by their ids.
 func distinctNames(rows []Row) []string {
 	byName, bySymbol := map[string]int{}, map[string]int{}
+	byBinary := map[[2]string]int{}
 	for _, r := range rows {
+		byBinary[[2]string{r.Function.Name, path.Base(r.Function.Binary)}]++
 		byName[r.Function.Name]++
 		bySymbol[r.Function.SystemName]++
 	}
@@ -152,6 +155,8 @@ func distinctNames(rows []Row) []string {
 			names[i] = f.Name
 		case f.SystemName != "" && bySymbol[f.SystemName] == 1:
 			names[i] = fmt.Sprintf("%s [%s]", f.Name, f.SystemName)
+		case f.Binary != "" && byBinary[[2]string{f.Name, path.Base(f.Binary)}] == 1:
+			names[i] = fmt.Sprintf("%s [%s]", f.Name, path.Base(f.Binary))
 		default:
 			names[i] = fmt.Sprintf("%s [#%d]", f.Name, r.ID)
 		}

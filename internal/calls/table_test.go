@@ -70,6 +70,7 @@ func TestWriteTable(t *testing.T) {
 		{ID: 2, Function: Function{Name: "f", SystemName: "_Z1fv"}, Count: 1, Min: 1, Median: 1, P90: 1, P99: 1, Max: 1, Sum: 1, Approximate: true},
 		{ID: 3, Function: Function{Name: "g", SystemName: "g"}, Count: 2, Untimed: 2},
 		{ID: 4, Function: Function{Name: "g", SystemName: "g"}, Unfinished: 1},
+		{ID: 6, Function: Function{Name: "g", SystemName: "g", Binary: "/lib/libg.so"}},
 		{ID: 5, Function: Function{Name: "a\tb\n\x1b[2J\xff"}},
 	})
 	const want = `
@@ -78,6 +79,7 @@ func TestWriteTable(t *testing.T) {
       1    1ns     ~1ns     ~1ns    ~1ns     1ns        1ns        0           0  f [_Z1fv]
       2      -        -        -       -       -          -        2           0  g [#3]
       0      -        -        -       -       -          -        0           1  g [#4]
+      0      -        -        -       -       -          -        0           0  g [libg.so]
       0      -        -        -       -       -          -        0           0  a\tb\n\x1b[2J\xff
 `
 	if err != nil || "\n"+out.String() != want {
