@@ -65,6 +65,7 @@ func (c *traceCommand) Run(out *streams) error {
 	// From here on, a signal must not cost the result.
 	ctx, cancel := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	defer cancel()
+	context.AfterFunc(ctx, cancel) // but a second one may
 	tracer, err := trace.Start(config)
 	if err != nil {
 		return err
@@ -81,7 +82,7 @@ func (c *traceCommand) Run(out *streams) error {
 	}
 	tracer.Close()
 	if err != nil {
-		target.stop(false)
+		_ = target.stop(false) // the error says more than the command's status
 		return err
 	}
 
@@ -162,7 +163,7 @@ func printTrace(table, stderr io.Writer, r *trace.Result) error {
 	}
 	say("traced for %v; %s lost", r.Took.Round(time.Millisecond), countOf(r.Lost, "event"))
 	for _, cost := range r.Costs {
-		say("%v add about %.1fus to a call, of which %.1fus is in its own time above", cost.Mechanism, cost.Added.Seconds()*1e6, cost.Seen.Seconds()*1e6)
+		say("%v add %s to a call, of which %s is in its own time above", cost.Mechanism, between(cost.Added), between(cost.Seen))
 	}
 	if r.Lost > 0 {
 		say("the counts are too low, as jitprof could not keep up; give it more CPU, or trace fewer functions")
@@ -174,6 +175,10 @@ func printTrace(table, stderr io.Writer, r *trace.Result) error {
 		say("%v", r.Cut)
 	}
 	return err
+}
+
+func between(d [2]time.Duration) string {
+	return fmt.Sprintf("%.1f-%.1fus", d[0].Seconds()*1e6, d[1].Seconds()*1e6)
 }
 
 func countOf(n uint64, noun string) string {

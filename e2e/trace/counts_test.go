@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/jitprof/jitprof/e2e/internal/harness"
+	"github.com/jitprof/jitprof/internal/objfile/objfiletest"
 	"github.com/jitprof/jitprof/internal/testenv"
 )
 
@@ -52,6 +53,17 @@ func TestEachWayOutIsFound(t *testing.T) {
 	}
 }
 
+func TestBOLTsOutput(t *testing.T) {
+	program := build(t, "shapes.cpp", "shapes", "g++", "-O2", "-fno-reorder-blocks-and-partition", "-Wl,--emit-relocs", "-no-pie")
+	// Each basic block becomes a fragment of its own.
+	split, _ := objfiletest.BOLT(t, program, "-split-functions", "-split-strategy=all")
+	if !strings.Contains(string(testenv.Run(t, "nm", split)), "throwerEl.cold") {
+		t.Fatal("BOLT has split nothing")
+	}
+	run(t, "zoo::", split, "throw", "1000").expect(thrown())
+	run(t, "zoo::", split, "recurse", "10").expect(map[string]tally{"zoo::recurse": {2000, 0}})
+}
+
 func TestGoStacksThatGrowAndMove(t *testing.T) {
 	for name, flags := range map[string][]string{"plain": nil, "stripped PIE": {"-buildmode=pie", "-ldflags=-s"}} {
 		t.Run(name, func(t *testing.T) {
@@ -66,7 +78,7 @@ func TestGoStacksThatGrowAndMove(t *testing.T) {
 func TestTimes(t *testing.T) {
 	began := time.Now()
 	// Of the 20 calls, 16 sleep for 1 ms and 4 for 50 ms.
-	r := run(t, "zoo::pause", plain(t), "pause", "20").says(`uprobes add about [\d.]+us to a call, of which [\d.]+us`)
+	r := run(t, "zoo::pause", plain(t), "pause", "20").says(`uprobes add [\d.-]+us to a call, of which [\d.-]+us`)
 	got := r.rows()["zoo::pause"]
 	if got.min < time.Millisecond || got.min >= 50*time.Millisecond || got.p90 < 50*time.Millisecond ||
 		got.sum < 216*time.Millisecond || got.sum > time.Since(began) {

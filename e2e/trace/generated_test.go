@@ -14,7 +14,7 @@ func TestGeneratedCodeOfACommand(t *testing.T) {
 	for _, linker := range []string{"llvm-orc", "llvm-rtdyld"} {
 		t.Run(linker, func(t *testing.T) {
 			run(t, "zoo_(leaf|outer)", orc(t, linker, "1000")...).
-				expect(map[string]tally{"zoo_leaf": {2000, 0}, "zoo_outer": {1000, 0}}).says("hardware breakpoints add about")
+				expect(map[string]tally{"zoo_leaf": {2000, 0}, "zoo_outer": {1000, 0}}).says("hardware breakpoints add")
 		})
 	}
 }
@@ -52,6 +52,13 @@ func TestGeneratedCodeOfARunningProcess(t *testing.T) {
 		start(t, "zoo_middle", "--pid", strconv.Itoa(s.PID)).fails("zoo_middle is not traced: a thread's hardware breakpoints are in use")
 		first.interrupt()
 	})
+}
+
+func TestGeneratedCodeOfAForkedChild(t *testing.T) {
+	program := build(t, "../../kernels/testdata/calls.c", "calls", "gcc", "-O2")
+	run(t, "traced_generated", program, "100").expect(map[string]tally{"traced_generated": {300, 0}})
+	// Once a function has probes, the command is no longer held for new code, which it may then outrun.
+	run(t, "traced_", program, "100").says("traced_generated is not traced|may be missing: traced_generated")
 }
 
 func rewriter(t *testing.T, announcement, code string) *server {

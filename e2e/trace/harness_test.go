@@ -35,6 +35,7 @@ func build(t *testing.T, source, product string, command ...string) string {
 	t.Helper()
 	text, err := os.ReadFile(filepath.Join("testdata", source))
 	check(t, err)
+	source = filepath.Base(source)
 	return workload.Build(t, product, map[string]string{source: string(text)}, append(command, "-o", product, source)...)
 }
 

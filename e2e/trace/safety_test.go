@@ -102,6 +102,18 @@ func TestACommandRunsOnAfterTheRateLimit(t *testing.T) {
 	start(t, "zoo::leaf", "--max-rate=100", "--", "sh", "-c", `"$0" leaves 100000000 && echo FINISHED`, plain(t)).fails("limit of 100", "FINISHED")
 }
 
+func TestACommandRunsWhileJitprofIsStopped(t *testing.T) {
+	s := serve(t, harness.Binary(t), "trace", "--function=zoo::leaf", "--", plain(t), "threads", "0")
+	s.Signal(syscall.SIGSTOP)
+	s.call(100)
+	s.Signal(syscall.SIGCONT)
+	check(t, s.input.Close())
+	s.Succeed()
+	if got := (tracing{s.Process, t}).called()["zoo::leaf"]; got != (tally{400, 0}) {
+		t.Errorf("the calls are %v", got)
+	}
+}
+
 func TestTheDurationHoldsWhileJitprofIsStopped(t *testing.T) {
 	s := serve(t, plain(t), "leaves", "0")
 	r := attach(t, "zoo::leaf", s, "--duration=500ms")

@@ -184,7 +184,7 @@ func (t *Tracer) uprobes(g *group) (attached *probe.Group, err error) {
 // that breakpoint out of every process that has no probe of its own there.
 func (t *Tracer) sweepChildren(s *subject) {
 	for _, g := range s.groups {
-		if !s.forked || g.module == nil {
+		if !s.forked || g.module == nil || !t.session.ChildrenKeepBreakpoints() {
 			continue
 		}
 		if twin, err := t.uprobes(g); err == nil {
@@ -222,7 +222,8 @@ func (t *Tracer) verify(s *subject) {
 		return
 	}
 	t.findModules(s) // another library may have taken the address
-	if gone := s.spoiled(absent); t.session.Running() && t.keeper.Running() {
+	gone := s.spoiled(absent)
+	if state, _ := t.session.State(); state.Tripped == 0 && t.keeper.Running() {
 		t.stopAll(s, gone, "its probes are gone from its code, which was overwritten or whose main thread has exited")
 	}
 }

@@ -57,10 +57,28 @@ func (t *Tracer) followGenerated(s *subject) {
 		case len(s.candidates) == maxCandidates:
 			t.record.warn("process %d has generated more than %d functions that match; the later ones are not traced", s.PID, maxCandidates)
 		default:
-			s.announced++
-			s.candidates[e.Start] = &candidate{Function: f, Entry: e, order: s.announced}
+			s.propose(f, e)
 		}
 	}})
+	if parent := t.subjects[s.PPID]; parent != nil && s.NeverExeced {
+		s.inherit(parent)
+	}
+}
+
+// inherit gives a forked process the functions that have breakpoints in its parent.
+func (s *subject) inherit(parent *subject) {
+	s.sources.Inherit(parent.sources, s.opened)
+	for _, g := range parent.groups {
+		if w := g.watches[0]; g.module == nil {
+			f := parent.sources.Function(w.plan.Parts[0].Start, g.since)
+			s.propose(w.function, jitmaps.Entry{Start: f.Start, Size: uint64(f.End - f.Start), Name: f.Name})
+		}
+	}
+}
+
+func (s *subject) propose(f calls.Function, e jitmaps.Entry) {
+	s.announced++
+	s.candidates[e.Start] = &candidate{Function: f, Entry: e, order: s.announced}
 }
 
 // pollGenerated reads what the JIT has written, and with newMappings looks for new jitdumps too.
@@ -184,9 +202,11 @@ func (t *Tracer) attachBreakpoints(s *subject, c *candidate, plan *sites.Plan, l
 
 // giveUpCandidates says why those that are left never got probes.
 func (t *Tracer) giveUpCandidates(s *subject) {
+	_ = s.sources.Poll() // the files outlive the process
 	for _, start := range slices.Sorted(maps.Keys(s.candidates)) {
-		c := s.candidates[start]
-		t.refuse(c.Function.Name, cmp.Or(c.why, errors.New("it was generated as the trace ended")))
+		if c := s.candidates[start]; !s.retired[c.Function] {
+			t.refuse(c.Function.Name, cmp.Or(c.why, errors.New("it was generated just before its process or the trace ended")))
+		}
 	}
 	clear(s.candidates)
 }

@@ -59,7 +59,7 @@ func (l *library) open(p *process.Process, m *process.Mapping) (*binary, error) 
 	}
 	if err != nil {
 		if current, _ := p.Mappings(); m.Shared || !slices.Contains(current, *m) {
-			return nil, nil //nolint:nilerr // it is gone, or a JIT's memory
+			return nil, nil // it is gone, or a JIT's memory
 		}
 		return nil, fmt.Errorf("its functions are not traced: %w", err)
 	}

@@ -34,9 +34,8 @@ type record struct {
 	// late has the names of functions that may have run before they were probed.
 	late map[string]bool
 	// spoiled has the functions whose probes went at a time that is not known.
-	spoiled     map[calls.FuncID]bool
-	missed      int
-	codeChanged bool
+	spoiled map[calls.FuncID]bool
+	missed  int
 }
 
 func newRecord(warn func(string)) record {

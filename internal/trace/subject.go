@@ -76,13 +76,11 @@ func (t *Tracer) openSubject(pid int) (*subject, error) {
 	case s.MainExited:
 		err = process.ErrGone
 	default:
-		if s.memory, err = s.Memory(); errors.Is(err, os.ErrPermission) {
-			err = fmt.Errorf("%w; run as root, or with CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH", err)
-		}
+		s.memory, err = s.Memory()
 	}
 	if err != nil {
 		s.Close()
-		return nil, err
+		return nil, probe.ExplainDenial(err)
 	}
 	t.followGenerated(s)
 	return s, nil
@@ -140,7 +138,7 @@ func (t *Tracer) activate(g *group, attached *probe.Group, mechanism probe.Mecha
 // stop ends the tracing of a function whose code is no longer what was probed.
 func (t *Tracer) stop(g *group, w *watch, why string) {
 	t.record.warn("%s is no longer traced: %s", w.function.Name, why)
-	w.stopped, t.record.codeChanged = true, true
+	w.stopped = true
 	for i, owner := range g.owners {
 		if owner == w {
 			g.Disable(i)
@@ -150,7 +148,12 @@ func (t *Tracer) stop(g *group, w *watch, why string) {
 
 // prune removes the groups that trace nothing any more. Their events must have been read.
 func (t *Tracer) prune(s *subject) {
+	had := len(t.groups)
 	t.remove(s, func(g *group) bool { return !slices.ContainsFunc(g.watches, func(w *watch) bool { return !w.stopped }) })
+	if had > 0 && len(t.groups) == 0 {
+		t.exhausted = true
+		t.record.warn("the trace ends, as no function is left with probes")
+	}
 }
 
 func (t *Tracer) remove(s *subject, unwanted func(*group) bool) {
@@ -172,7 +175,7 @@ func (t *Tracer) remove(s *subject, unwanted func(*group) bool) {
 
 // dismiss stops following a subject, whose events must have been read.
 func (t *Tracer) dismiss(s *subject) {
-	if s.stale && t.holds == nil && !s.Alive() { // before its latest code was looked at
+	if s.stale && !s.Alive() { // before its latest code was looked at
 		t.record.missed++
 	}
 	t.giveUpCandidates(s)

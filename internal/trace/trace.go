@@ -62,6 +62,8 @@ type Tracer struct {
 	record   record
 	// failure ends the trace with no result.
 	failure error
+	// exhausted says that the last probes have been lost to a change of code.
+	exhausted bool
 }
 
 // Start puts the probes into the processes that run already.
@@ -94,7 +96,7 @@ func (t *Tracer) open() (err error) {
 		return err
 	}
 	if t.news, err = sideband.Open(func(int) error { return nil }); err != nil {
-		return fmt.Errorf("follow the processes: %w; run as root, or with CAP_SYS_ADMIN and CAP_SYS_PTRACE", err)
+		return fmt.Errorf("follow the processes: %w", probe.ExplainDenial(err))
 	}
 	alarm, err := t.session.Alarm()
 	if err != nil {
@@ -128,7 +130,7 @@ func (t *Tracer) Run(ctx context.Context, ended <-chan struct{}, duration time.D
 	ticker := time.NewTicker(tick)
 	defer ticker.Stop()
 	keeperLeft := false
-	for ticks := 1; t.failure == nil && !t.exhausted(); {
+	for ticks := 1; t.failure == nil && !t.exhausted; {
 		select {
 		case hold, following := <-t.holds:
 			t.answer(hold, following)
@@ -166,9 +168,6 @@ func (t *Tracer) Run(ctx context.Context, ended <-chan struct{}, duration time.D
 	t.describe(result, state)
 	return result, nil
 }
-
-// exhausted reports whether the trace has lost its last probes to a change of code.
-func (t *Tracer) exhausted() bool { return t.record.codeChanged && len(t.groups) == 0 }
 
 func (t *Tracer) finish() (probe.State, error) {
 	for _, s := range t.subjects {

@@ -28,7 +28,7 @@ func TestTrace(t *testing.T) {
 		return
 	}
 	// The generated function alone, since only the first match is sure to be probed before it runs.
-	expect(0, []string{"--function=traced_generated", "--", "calls", "100"}, ` 200 .* 0  traced_generated\n`, "hardware breakpoints add")
+	expect(0, []string{"--function=traced_generated", "--", "calls", "100"}, ` 300 .* 0  traced_generated\n`, "hardware breakpoints add")
 	expect(0, []string{"--function=traced_file", "--", "calls", "100"}, ` 300 .* 0  traced_file\n`, "uprobes add")
 	// With its probes, this many calls would take minutes.
 	expect(1, []string{"--function=traced_file", "--max-rate=10", "--", "calls", "3000000"}, "passed the limit of 10 a second")

@@ -1,5 +1,5 @@
-// calls N calls traced_file and traced_generated N times on each of two threads, and then traced_file
-// N times in a child. What it generates is code for x86-64.
+// calls N calls traced_file and traced_generated N times on each of two threads, and then in
+// a child. What it generates is code for x86-64.
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -20,8 +20,7 @@ static void *work(void *generated)
 {
 	for (long i = 0; i < rounds; i++) {
 		traced_file(i);
-		if (generated)
-			((void (*)(void))generated)();
+		((void (*)(void))generated)();
 	}
 	return NULL;
 }
@@ -46,7 +45,7 @@ int main(int argc, char **argv)
 	work(generated);
 	pthread_join(thread, NULL);
 	if (fork() == 0)
-		work(NULL);
+		work(generated);
 	wait(NULL);
 	return 0;
 }

@@ -3,6 +3,7 @@ package catalog
 
 import (
 	"errors"
+	"fmt"
 	"maps"
 	"regexp"
 	"slices"
@@ -16,6 +17,9 @@ import (
 	"github.com/jitprof/jitprof/internal/trace/sites"
 	"github.com/jitprof/jitprof/internal/xray"
 )
+
+// maxNameBytes limits the names that are searched in one file, each counted with nameOverhead.
+const maxNameBytes, nameOverhead = 512 << 20, 64
 
 // Pattern picks functions by name.
 type Pattern struct{ *regexp.Regexp }
@@ -77,6 +81,9 @@ func Search(file *objfile.File, names *symbolize.Object, path string, q Query) *
 		Matched: len(matches), Err: names.Err(),
 		Stripped: errors.Is(err, objfile.ErrAbsent) && code.goTable == nil && !hasMiniDebug && names.DebugFile() == nil,
 	}
+	if code.nameBytes > maxNameBytes {
+		c.Err = errors.Join(c.Err, fmt.Errorf("only the first %d MiB of its names were searched", maxNameBytes>>20))
+	}
 	if len(matches) == 0 {
 		return c
 	}
@@ -110,6 +117,11 @@ func Search(file *objfile.File, names *symbolize.Object, path string, q Query) *
 	return c
 }
 
+func (c *code) affords(name string) bool {
+	c.nameBytes += len(name) + nameOverhead
+	return c.nameBytes <= maxNameBytes
+}
+
 func (c *code) findGo(q Query, matches map[addr.Link]match) {
 	if c.goTable == nil {
 		return
@@ -120,6 +132,9 @@ func (c *code) findGo(q Query, matches map[addr.Link]match) {
 			continue
 		}
 		name := strings.ToValidUTF8(f.Name(), "\uFFFD")
+		if !c.affords(name) {
+			break
+		}
 		if !q.Pattern.MatchString(name) {
 			q.Other(name)
 			continue
@@ -140,6 +155,9 @@ func (c *code) findGo(q Query, matches map[addr.Link]match) {
 
 func (c *code) findSymbols(q Query, matches map[addr.Link]match) {
 	for s := range c.names.Symbols() {
+		if !c.affords(s.SystemName) {
+			break
+		}
 		if _, inGo := c.goFunc(s.Start); inGo {
 			continue
 		}
@@ -147,8 +165,8 @@ func (c *code) findSymbols(q Query, matches map[addr.Link]match) {
 		case !q.Pattern.Matches(s.Name, s.Whole):
 			q.Other(s.Name)
 		case s.Whole != s.SystemName:
-			if isCold(s.SystemName) && !slices.Contains(c.fragments[s.Whole], s.Range) {
-				c.fragments[s.Whole] = append(c.fragments[s.Whole], s.Range)
+			if found := c.fragments[s.Whole]; isCold(s.SystemName) && len(found) < sites.MaxParts && !slices.Contains(found, s.Range) {
+				c.fragments[s.Whole] = append(found, s.Range)
 			}
 		case !seen:
 			matches[s.Start] = match{Symbol: s}

@@ -28,6 +28,7 @@ type code struct {
 	// These are by symbol, for those that matched. Static functions can share one.
 	fragments map[string][]objfile.Range
 	homonyms  map[string]int
+	nameBytes int
 
 	rules func() *unwind.Table // nil if there are none
 	fdes  func() []objfile.Range
@@ -74,7 +75,7 @@ func (c *code) plan(m match) (*sites.Plan, error) {
 		ranges = append(ranges, c.fragments[m.Whole]...)
 	}
 	var parts []sites.Part
-	for _, r := range ranges[:min(len(ranges), sites.MaxParts+1)] {
+	for _, r := range ranges {
 		p, err := c.read(r)
 		if err != nil {
 			return nil, err

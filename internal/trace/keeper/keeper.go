@@ -48,6 +48,7 @@ type Keeper struct {
 	channel   channel
 	cmd       *exec.Cmd
 	following chan syscall.Errno
+	leavesAt  mono.Time
 }
 
 // Start runs this program again, with arguments that make it call Serve. The keeper leaves when alarm becomes readable.
@@ -72,7 +73,7 @@ func Start(args []string, alarm *os.File) (*Keeper, error) {
 		return nil, fmt.Errorf("start the process that keeps the probes: %w", err)
 	}
 	holds, gone := make(chan Hold, 1), make(chan struct{})
-	k := &Keeper{Holds: holds, Gone: gone, channel: ours, cmd: cmd, following: make(chan syscall.Errno, 1)}
+	k := &Keeper{Holds: holds, Gone: gone, channel: ours, cmd: cmd, following: make(chan syscall.Errno, 1), leavesAt: mono.Forever}
 	go k.listen(holds, gone)
 	return k, nil
 }
@@ -98,13 +99,13 @@ func (k *Keeper) listen(holds chan<- Hold, gone chan<- struct{}) {
 // PID returns the keeper's.
 func (k *Keeper) PID() int { return k.cmd.Process.Pid }
 
-// Running reports whether the keeper has not been seen to leave.
+// Running reports whether the keeper has neither been seen to leave nor reached its time to.
 func (k *Keeper) Running() bool {
 	select {
 	case <-k.Gone:
 		return false
 	default:
-		return true
+		return mono.Now() < k.leavesAt
 	}
 }
 
@@ -129,7 +130,10 @@ func (k *Keeper) Keep(id uint32, files []*os.File) {
 func (k *Keeper) Drop(id uint32) { k.tell(message{Kind: drop, ID: id}) }
 
 // LeaveAt gives the keeper a time at which to leave.
-func (k *Keeper) LeaveAt(t mono.Time) { k.tell(message{Kind: leaveAt, Time: t}) }
+func (k *Keeper) LeaveAt(t mono.Time) {
+	k.leavesAt = t
+	k.tell(message{Kind: leaveAt, Time: t})
+}
 
 // Follow calls start, which must start one process, and has that followed from before its first instruction.
 func (k *Keeper) Follow(start func() error) error {

@@ -1,9 +1,7 @@
 package probe
 
 import (
-	"errors"
 	"fmt"
-	"io"
 	"os"
 	"reflect"
 	"runtime"
@@ -30,57 +28,75 @@ const (
 
 func (m Mechanism) String() string { return [...]string{"uprobes", "hardware breakpoints"}[m] }
 
-// Cost is what the probes on an entry and a return do to a call, as medians.
+// Cost is what the probes on an entry and a return do to a call. Each figure is two medians, the lower
+// first: the kernel emulates some first instructions, such as a push or a sled, and steps through the others.
 type Cost struct {
 	Mechanism Mechanism
 	// Added is how much longer the call takes, and Seen the part of that which lies between the probes.
-	Added, Seen time.Duration
+	Added, Seen [2]time.Duration
 }
 
 //go:noinline
 func nextToNothing(n int) int { return n + 1 }
 
-// Measure times a function of the calling program, with probes and without.
+// startsWithPush has a frame, since it might call, and no stack check.
+//
+//go:noinline
+//go:nosplit
+func startsWithPush(n int) int {
+	if n < 0 {
+		n = nextToNothing(n)
+	}
+	return n + 1
+}
+
+// Measure times two functions of the calling program, with probes and without.
 func Measure(m Mechanism) (Cost, error) {
-	const calls = 501
+	const calls = 301
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
-	medianCall := func() time.Duration {
+	medianCall := func(f func(int) int) time.Duration {
 		times := make([]time.Duration, calls)
 		for i := range times {
 			began := time.Now()
-			nextToNothing(i)
+			f(i)
 			times[i] = time.Since(began)
 		}
 		return median(times)
 	}
-	plain := medianCall()
+	plain := medianCall(nextToNothing)
 
 	s, err := Open(Config{MaxRate: calls, RingSize: 1 << 17})
 	if err != nil {
 		return Cost{}, err
 	}
 	defer s.Close()
-	g, err := s.probeOwn(m, reflect.ValueOf(nextToNothing).Pointer())
+	functions := []func(int) int{startsWithPush, nextToNothing}
+	g, err := s.probeOwn(m, functions...)
 	if err != nil {
 		return Cost{}, err
 	}
 	defer g.Close()
-	cost := Cost{Mechanism: m, Added: medianCall() - plain}
 
-	var seen []time.Duration
-	var entered mono.Time
-	for _, e := range s.Read(nil) {
-		if e.Site == 0 {
-			entered = e.Time
-		} else {
-			seen = append(seen, e.Time.Sub(entered))
+	cost := Cost{Mechanism: m}
+	for i, f := range functions {
+		cost.Added[i] = medianCall(f) - plain
+		var seen []time.Duration
+		var entered mono.Time
+		for _, e := range s.Read(nil) {
+			if g.sites[e.Site].Entry {
+				entered = e.Time
+			} else {
+				seen = append(seen, e.Time.Sub(entered))
+			}
 		}
+		if len(seen) < calls { // there can be more, as Go's preemption can make a breakpoint fire twice
+			return Cost{}, fmt.Errorf("%v saw %d of %d calls in jitprof itself", m, len(seen), calls)
+		}
+		cost.Seen[i] = median(seen)
 	}
-	if len(seen) < calls { // Go's preemption can make a breakpoint fire twice
-		return Cost{}, fmt.Errorf("%v saw %d of %d calls in jitprof itself", m, len(seen), calls)
-	}
-	cost.Seen = median(seen)
+	slices.Sort(cost.Added[:])
+	slices.Sort(cost.Seen[:])
 	return cost, nil
 }
 
@@ -89,8 +105,8 @@ func median(times []time.Duration) time.Duration {
 	return times[len(times)/2]
 }
 
-// probeOwn probes a small function of the calling program: with breakpoints, on the calling thread.
-func (s *Session) probeOwn(m Mechanism, function uintptr) (g *Group, err error) {
+// probeOwn probes small functions of the calling program: with breakpoints, on the calling thread.
+func (s *Session) probeOwn(m Mechanism, functions ...func(int) int) (g *Group, err error) {
 	self, err := process.Open(&stall.Guard{}, os.Getpid(), os.Getpid(), 0)
 	if err != nil {
 		return nil, err
@@ -100,18 +116,20 @@ func (s *Session) probeOwn(m Mechanism, function uintptr) (g *Group, err error) 
 	if err != nil {
 		return nil, err
 	}
-	code := sites.Part{Start: addr.Virtual(function), Code: make([]byte, 256)}
-	if _, err := memory.ReadAt(code.Code, int64(function)); err != nil && !errors.Is(err, io.EOF) {
-		return nil, err
-	}
 	mappings, err := self.Mappings()
 	if err != nil {
 		return nil, err
 	}
 	var list []Site
-	for _, site := range sites.Trail(code, func(addr.Virtual) bool { return false }).Sites {
-		if mapping := process.MappingAt(mappings, site.Address); mapping != nil {
-			list = append(list, Site{Site: site, Offset: mapping.OffsetOf(site.Address)})
+	for _, f := range functions {
+		code := sites.Part{Start: addr.Virtual(reflect.ValueOf(f).Pointer()), Code: make([]byte, 256)}
+		if _, err := memory.ReadAt(code.Code, int64(code.Start)); err != nil {
+			return nil, err
+		}
+		for _, site := range sites.Trail(code, func(addr.Virtual) bool { return false }).Sites {
+			if mapping := process.MappingAt(mappings, site.Address); mapping != nil {
+				list = append(list, Site{Site: site, Offset: mapping.OffsetOf(site.Address)})
+			}
 		}
 	}
 	if m == Uprobe {

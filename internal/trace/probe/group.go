@@ -50,7 +50,7 @@ func (s *Session) load(name string, attach ebpf.AttachType, list []Site) (*Group
 		probeMapSettings: s.shared.Settings, probeMapState: s.shared.State, probeMapEvents: s.shared.Events, probeMapAlarm: s.shared.Alarm,
 	}})
 	if err != nil {
-		return nil, fmt.Errorf("load the BPF program: %w", explainDenial(err))
+		return nil, fmt.Errorf("load the BPF program: %w", ExplainDenial(err))
 	}
 	defer objects.Close()
 	s.groups++
@@ -62,7 +62,7 @@ func (g *Group) attached(err error) (*Group, error) {
 	g.program.Close()
 	if err != nil {
 		g.Close()
-		return nil, explainDenial(err)
+		return nil, ExplainDenial(err)
 	}
 	return g, nil
 }

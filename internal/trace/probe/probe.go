@@ -76,7 +76,7 @@ func Open(cfg Config) (*Session, error) {
 		NamespaceDevice: namespace.Dev, NamespaceInode: namespace.Ino,
 	}}
 	if err := spec.LoadAndAssign(&s.shared, nil); err != nil {
-		return nil, explainDenial(fmt.Errorf("make the BPF maps: %w", err))
+		return nil, ExplainDenial(fmt.Errorf("make the BPF maps: %w", err))
 	}
 	if s.ring, err = ringbuf.NewReader(s.shared.Events); err == nil {
 		s.ring.SetDeadline(time.Unix(1, 0)) // never wait
@@ -90,11 +90,13 @@ func Open(cfg Config) (*Session, error) {
 	return s, nil
 }
 
-func explainDenial(err error) error {
-	if !errors.Is(err, unix.EPERM) && !errors.Is(err, unix.EACCES) {
+// ExplainDenial replaces the kernel's refusal with what to do about it.
+func ExplainDenial(err error) error {
+	if !errors.Is(err, os.ErrPermission) {
 		return err
 	}
-	return fmt.Errorf("%w; run as root, or with CAP_SYS_ADMIN and CAP_SYS_PTRACE", err)
+	return fmt.Errorf("%w: run as root, or with CAP_BPF, CAP_PERFMON, CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH "+
+		"(some kernels want CAP_SYS_ADMIN too)", os.ErrPermission)
 }
 
 // StopAt makes all probes report nothing from a time on, unless they stop sooner.
@@ -129,11 +131,9 @@ func (s *Session) State() (State, error) {
 	return State{Lost: state.Lost, Tripped: mono.Time(state.TrippedAt)}, err
 }
 
-// Running reports whether the probes still report.
-func (s *Session) Running() bool {
-	state, err := s.State()
-	return err == nil && state.Tripped == 0 && uint64(mono.Now()) < s.settings.Until
-}
+// ChildrenKeepBreakpoints reports whether a forked process goes on hitting the uprobes that it
+// inherits. A single uprobe leaves such a process at its first hit.
+func (s *Session) ChildrenKeepBreakpoints() bool { return s.multi }
 
 // Event is a hit of a probe.
 type Event struct {

@@ -10,12 +10,14 @@ import (
 	"github.com/jitprof/jitprof/internal/disasm"
 )
 
+// The limits on one function: on its probes, and on its code.
 const (
-	// MaxSites limits the probes of one function, and MaxParts and MaxSize its code.
 	MaxSites = 256
 	MaxParts = 16
 	MaxSize  = 1 << 20
 )
+
+var errTooManyWays = fmt.Errorf("it has more than %d ways out", MaxSites-1)
 
 // Way is how an instruction may leave its function.
 type Way uint8
@@ -23,6 +25,7 @@ type Way uint8
 const (
 	// Stays is an instruction that does not.
 	Stays Way = iota
+	// Returns is a ret.
 	Returns
 	// Jumps is a tail call, if its Condition holds.
 	Jumps
@@ -130,7 +133,7 @@ func (p *Plan) add(s Site) error {
 		s.Entry = true
 		p.Sites[0] = s
 	case len(p.Sites) == MaxSites:
-		return fmt.Errorf("it has more than %d ways out", MaxSites-1)
+		return errTooManyWays
 	default:
 		p.Sites = append(p.Sites, s)
 	}

@@ -109,20 +109,18 @@ func (l *listing) include(p Part) error {
 
 // includeFragments follows the jumps that are no tail calls.
 func (l *listing) includeFragments(file File) error {
-	tried := map[addr.Virtual]bool{}
-	for n := 0; n < len(l.instructions); n++ {
+	for n, outward := 0, 0; n < len(l.instructions); n++ {
 		i := l.instructions[n]
 		if i.control != jumps || l.contains(i.target) {
 			continue
 		}
-		p, kin := file.Around(i.target)
-		if kin == Fragment || kin == Nameless && (file.Framed(i.pc) || !tried[p.Start] && l.jumpsBack(p)) {
+		if outward++; outward > MaxSites {
+			return errTooManyWays
+		}
+		if p, kin := file.Around(i.target); kin == Fragment || kin == Nameless && (file.Framed(i.pc) || l.jumpsBack(p)) {
 			if err := l.include(p); err != nil {
 				return err
 			}
-		}
-		if tried[p.Start] = true; len(tried) > MaxSites {
-			return fmt.Errorf("it jumps to more than %d other places", MaxSites)
 		}
 	}
 	return nil
