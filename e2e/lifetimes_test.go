@@ -53,8 +53,8 @@ func TestCodeInheritedBeforeTheRecording(t *testing.T) {
 	for range 3 {
 		cgroup.Start(workload.JIT(t, time.Hour, "--fork")...).Ready()
 	}
-	harness.StartRecord(t, "--cgroup", cgroup.Path, "--duration=2s").Stacks().AtLeast(t, 20).
-		Expect(t, 95, "have the parent's name", harness.Matches(";jit_0"))
+	harness.StartRecord(t, "--cgroup", cgroup.Path, "--duration=2s").Stacks().Where(harness.Matches(";caller_0;")).AtLeast(t, 20).
+		Expect(t, 95, "have the parent's name", harness.Calls("caller_0", "jit_0"))
 }
 
 func TestCPythonFork(t *testing.T) {
