@@ -60,16 +60,10 @@ func (p tracee) wait(tb testing.TB) Frame {
 	return Frame{PC: Addr(r.Rip), Interrupted: true, Known: 0xff, Registers: [32]uint64{r.Rax, r.Rdx, r.Rcx, r.Rbx, r.Rsi, r.Rdi, r.Rbp, r.Rsp}}
 }
 
-// TestInstrumentedAtEveryInstruction steps through a call. From each instruction, a walk must come to
-// the very registers with which the call returns.
-func TestInstrumentedAtEveryInstruction(t *testing.T) {
+// stepThrough runs a program's call of its function "all". At each instruction it gives visit a check of
+// a table: does a walk from here come to the very registers with which that call returns?
+func stepThrough(t *testing.T, path string, visit func(pc Addr, arrives func(*Table) bool)) {
 	const rbx, rbp, rsp = 3, 6, 7
-	path, frames, code := instrumentedCode(t)
-	table, err := CompileInstrumented(frames, code)
-	check(t, err)
-	uncorrected, err := Compile(frames, nil)
-	check(t, err)
-
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	process, err := os.StartProcess(path, []string{path}, &os.ProcAttr{Sys: &syscall.SysProcAttr{Ptrace: true}})
@@ -77,7 +71,10 @@ func TestInstrumentedAtEveryInstruction(t *testing.T) {
 	defer func() { _, _ = process.Kill(), syscall.PtraceDetach(process.Pid); _, _ = process.Wait() }()
 	p := tracee(process.Pid)
 	p.wait(t)
-	entry := uintptr(objfiletest.Symbols(t, path)["all"].Start)
+
+	entry, firstByte := uintptr(objfiletest.Symbols(t, path)["all"].Start), []byte{0}
+	_, err = syscall.PtracePeekData(process.Pid, entry, firstByte)
+	check(t, err)
 	_, err = syscall.PtracePokeData(process.Pid, entry, []byte{0xcc})
 	check(t, err)
 	check(t, syscall.PtraceCont(process.Pid, 0))
@@ -86,37 +83,76 @@ func TestInstrumentedAtEveryInstruction(t *testing.T) {
 	check(t, syscall.PtraceGetRegs(process.Pid, &registers))
 	registers.Rip--
 	check(t, syscall.PtraceSetRegs(process.Pid, &registers))
-	_, err = syscall.PtracePokeData(process.Pid, entry, code.Code[uint64(entry)-code.Start:][:1])
+	_, err = syscall.PtracePokeData(process.Pid, entry, firstByte)
 	check(t, err)
 	returnAddress, _ := p.Word(Addr(first.Registers[rsp]))
 
-	arrives := func(table *Table, f Frame) bool {
-		for stop := Continue; stop == Continue; f, stop = Step(f, table.Lookup(uint64(f.Address())), p) {
-			if uint64(f.PC) == returnAddress {
-				return f.Registers[rsp] == first.Registers[rsp]+8 && f.Registers[rbp] == first.Registers[rbp] && f.Registers[rbx] == first.Registers[rbx]
-			}
-		}
-		return false
-	}
-	var steps, misled int
 	for {
 		check(t, syscall.PtraceSingleStep(process.Pid))
-		f := p.wait(t)
-		if uint64(f.PC) == returnAddress {
-			break
+		here := p.wait(t)
+		if uint64(here.PC) == returnAddress {
+			return
 		}
-		if uint64(f.PC) >= code.Counters && !table.Lookup(uint64(f.PC)).Known() { // the runtime's C++, which is left to Infer
-			continue
+		visit(here.PC, func(table *Table) bool {
+			for f, stop := here, Continue; stop == Continue; f, stop = Step(f, table.Lookup(uint64(f.Address())), p) {
+				if uint64(f.PC) == returnAddress {
+					return f.Registers[rsp] == first.Registers[rsp]+8 && f.Registers[rbp] == first.Registers[rbp] && f.Registers[rbx] == first.Registers[rbx]
+				}
+			}
+			return false
+		})
+	}
+}
+
+func TestInstrumentedAtEveryInstruction(t *testing.T) {
+	path, frames, code := instrumentedCode(t)
+	table, err := CompileInstrumented(frames, code)
+	check(t, err)
+	uncorrected, err := Compile(frames, nil)
+	check(t, err)
+	var steps, misled int
+	stepThrough(t, path, func(pc Addr, arrives func(*Table) bool) {
+		if uint64(pc) >= code.Counters && !table.Lookup(uint64(pc)).Known() { // the runtime's C++, which is left to Infer
+			return
 		}
-		if steps++; !arrives(table, f) {
-			t.Errorf("the walk from %v goes astray", f.PC)
+		if steps++; !arrives(table) {
+			t.Errorf("the walk from %v goes astray", pc)
 		}
-		if !arrives(uncorrected, f) {
+		if !arrives(uncorrected) {
 			misled++
 		}
-	}
+	})
 	if t.Logf("the CFI alone misleads at %d of %d instructions", misled, steps); misled < 100 {
 		t.Error("too few for this test to mean anything")
+	}
+}
+
+func TestOptimizedAtEveryInstruction(t *testing.T) {
+	const source = `
+__attribute__((noinline)) int leaf(int x) { return x * x; }
+__attribute__((noinline)) int all(int n) {
+  int sum = 0;
+  for (int i = 0; i < n; i++) sum += i % 3 ? leaf(i + sum) : leaf(n) + leaf(sum);
+  return sum;
+}
+int main(int argc, char **argv) { return all(argc + 5) == 0; }`
+	plain := objfiletest.Build(t, source, "-O2", "-fno-PIC", "-no-pie", "-Wl,--emit-relocs")
+	for name, flags := range map[string][]string{
+		"moved":             nil,
+		"in place":          {"-relocs=0"},
+		"over the old code": {"-use-old-text", "-no-huge-pages", "-align-text=1", "-align-functions=1", "-reorder-functions=random"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			path, _ := objfiletest.BOLT(t, plain, append(flags, "-lite=0", "-reorder-blocks=reverse", "-split-functions", "-split-strategy=random2")...)
+			frames, _ := readEHFrame(t, path)
+			table, err := Compile(frames, nil)
+			check(t, err)
+			stepThrough(t, path, func(pc Addr, arrives func(*Table) bool) {
+				if !arrives(table) {
+					t.Errorf("the walk from %v goes astray", pc)
+				}
+			})
+		})
 	}
 }
 

@@ -66,6 +66,10 @@ func compile(frames EHFrame, goFunctions []GoFunction, arch rule.Arch, marks ...
 		if a.start != b.start {
 			return cmp.Compare(a.start, b.start)
 		}
+		// After the FDE of a function that it has rewritten in place, BOLT keeps the stale one.
+		if a.index < len(fdes) && b.index < len(fdes) {
+			return b.index - a.index
+		}
 		return a.index - b.index
 	})
 

@@ -99,11 +99,11 @@ func TestOptimizedProgramsUnwind(t *testing.T) {
 				t.Errorf("it prints %q, not %q", got, want)
 			}
 
-			p := harness.ReadProfile(t, record(t, "env", "RARE=1", optimized, "80"))
-			expectTrueStacks(t, harness.StacksOf(p))
+			recording := record(t, "env", "RARE=1", optimized, "80")
+			expectTrueStacks(t, recording)
 			var leaves, callers int
 			cold := objfiletest.Symbols(t, optimized)["work.cold.0"]
-			for _, s := range p.Sample {
+			for _, s := range harness.ReadProfile(t, recording).Sample {
 				for i, l := range s.Location {
 					if l.Mapping != nil && l.Mapping.File == optimized && cold.Contains(addr.Link(l.Address)) {
 						leaves, callers = leaves+1-min(i, 1), callers+min(i, 1)
@@ -120,7 +120,7 @@ func TestOptimizedProgramsUnwind(t *testing.T) {
 func TestCodeInHugePages(t *testing.T) {
 	plain := build(t, relocations)
 	optimized, _ := optimize(t, plain, convert(t, "bolt", "--binary", plain, record(t, plain, "200")), "-hugify")
-	expectTrueStacks(t, stacksOf(t, record(t, optimized, "300")))
+	expectTrueStacks(t, record(t, optimized, "300"))
 
 	// A process that is met later, and whose file has been deleted since.
 	running := harness.Start(t, optimized, "1", "forever").Ready()
@@ -134,7 +134,7 @@ func TestCodeInHugePages(t *testing.T) {
 	agent := harness.StartAgent(t, cgroup, "--profiling-cpu-sampling-frequency=1999")
 	harness.Eventually(t, "samples", func() bool { return agent.NextWindow().Sum("jitprof_samples_total") > 600 })
 	agent.Stop()
-	expectTrueStacks(t, stacksOf(t, convert(t, "pprof", agent.Store)))
+	expectTrueStacks(t, convert(t, "pprof", agent.Store))
 }
 
 // variants returns a program, and two layouts that BOLT made of it, which share a build id.
@@ -153,14 +153,14 @@ func TestVariantsOfOneBuildID(t *testing.T) {
 	plain, a, b := variants(t)
 	both := []string{"sh", "-c", `"$1" 300 & "$2" 300; wait`, "sh", a, b}
 	expectBoth := func(t *testing.T, pprof string) {
-		expectTrueStacks(t, stacksOf(t, pprof))
+		expectTrueStacks(t, pprof)
 		for program, other := range map[string]string{a: b, b: a} {
 			result, notes := converted(t, "pprof", "--binary", program, pprof)
 			if !strings.Contains(notes, "of another build ("+other) {
 				t.Errorf("of %s it says: %s", other, notes)
 			}
 			own := objfiletest.Write(t, "own", []byte(result))
-			expectTrueStacks(t, stacksOf(t, own))
+			expectTrueStacks(t, own)
 			for _, m := range harness.ReadProfile(t, own).Mapping {
 				if m.File == other {
 					t.Errorf("the samples of %s hold some of %s", program, other)
@@ -200,7 +200,7 @@ func TestVariantsOfOneBuildID(t *testing.T) {
 	t.Run("stripped", func(t *testing.T) {
 		stripped := objfiletest.Copy(t, a, "--strip-all")
 		recording := record(t, stripped, "300")
-		expectTrueStacks(t, stacksOf(t, convert(t, "pprof", "--binary", a, recording)))
+		expectTrueStacks(t, convert(t, "pprof", "--binary", a, recording))
 		refused(t, "of another build", "--to=pprof", "--binary", b, recording)
 	})
 }
@@ -208,7 +208,7 @@ func TestVariantsOfOneBuildID(t *testing.T) {
 func TestInstrumentedProgramUnwinds(t *testing.T) {
 	plain := build(t, relocations)
 	instrumented, _ := objfiletest.BOLT(t, plain, "-instrument", "--instrumentation-file="+plain+".fdata")
-	expectTrueStacks(t, stacksOf(t, record(t, instrumented, "400")))
+	expectTrueStacks(t, record(t, instrumented, "400"))
 }
 
 func TestOnlyTheBuildThatWasProfiledIsTaken(t *testing.T) {

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/google/pprof/profile"
+
 	"github.com/jitprof/jitprof/e2e/internal/harness"
 	"github.com/jitprof/jitprof/internal/objfile/objfiletest"
 )
@@ -35,11 +37,14 @@ func stacksOf(t *testing.T, pprof string) harness.Stacks {
 }
 
 // expectTrueStacks requires that the stacks through the program's functions are those of its source.
-func expectTrueStacks(t *testing.T, stacks harness.Stacks) {
+func expectTrueStacks(t *testing.T, pprof string) {
 	t.Helper()
-	// The kernel's frames may follow, and those of BOLT's runtime.
-	const chain = `;main;run(;work(;helper(;third)?|;other(;helper)?|;even|;odd|;__bolt_instr_ind_call_handler(_func(;app\+\w+)*)?)?)?(;(asm_|entry_).*)?$`
-	stacks.Where(harness.Matches(`(^|;)(run|work|helper|other|third|even|odd)(;|$)`)).AtLeast(t, 200).
+	p := harness.ReadProfile(t, pprof)
+	for _, s := range p.Sample {
+		s.Location = slices.DeleteFunc(s.Location, func(l *profile.Location) bool { return l.Mapping != nil && l.Mapping.File == "[kernel]" })
+	}
+	const chain = `;main;run(;work(;helper(;third)?|;other(;helper)?|;even|;odd|;__bolt_instr_ind_call_handler(_func(;app\+\w+)*)?)?)?$`
+	harness.StacksOf(p).Where(harness.Matches(`(^|;)(run|work|helper|other|third|even|odd)(;|$)`)).AtLeast(t, 200).
 		Expect(t, 100, "in the program are whole and right", harness.Whole, harness.Matches(chain))
 }
 
