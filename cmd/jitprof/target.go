@@ -5,10 +5,12 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"reflect"
 	"slices"
 	"syscall"
 	"time"
 
+	"github.com/alecthomas/kong"
 	"golang.org/x/sys/unix"
 
 	"github.com/jitprof/jitprof/agent"
@@ -19,6 +21,20 @@ type targetFlags struct {
 	PID     []int    `name:"pid" placeholder:"N" help:"A process to profile. Repeat it for more."`
 	Cgroup  string   `placeholder:"PATH" help:"A cgroup v2 directory to profile, with its subgroups."`
 	Command []string `arg:"" optional:"" passthrough:"partial" help:"A command to run and profile, after --."`
+}
+
+// Validate is called by kong for every command. It refuses an empty target, such as the output of a pgrep
+// that found nothing, which would otherwise mean the whole node.
+func (*commandLine) Validate(parsed *kong.Context) error {
+	for _, given := range parsed.Path {
+		if given.Flag == nil || given.Flag.Name != "pid" && given.Flag.Name != "cgroup" {
+			continue
+		}
+		if value := parsed.Value(given); value.Kind() == reflect.Slice && value.Len() == 0 || value.Equal(reflect.ValueOf("")) {
+			return fmt.Errorf("--%s is empty", given.Flag.Name)
+		}
+	}
+	return nil
 }
 
 // target is what is profiled, and for a command, its life.
