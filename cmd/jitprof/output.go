@@ -6,6 +6,9 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"path/filepath"
+
+	"golang.org/x/sys/unix"
 )
 
 // output is a command's result file. It is opened before the work, so that a mistake shows at once,
@@ -21,12 +24,28 @@ func openOutput(name string, stdout io.Writer) (*output, error) {
 	if name == "-" {
 		return &output{stdout: stdout}, nil
 	}
-	_, statErr := os.Lstat(name)
-	file, err := os.OpenFile(name, os.O_WRONLY|os.O_CREATE, 0o644)
+	file, err := os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
+	created := err == nil
+	if errors.Is(err, fs.ErrExist) {
+		file, err = os.OpenFile(name, os.O_WRONLY|os.O_CREATE, 0o644)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("cannot write %s (%w); give -o a file in a directory that you can write to", name, errors.Unwrap(err))
 	}
-	return &output{file: file, created: errors.Is(statErr, fs.ErrNotExist)}, nil
+	if created {
+		giveToSudoer(file)
+	}
+	return &output{file: file, created: created}, nil
+}
+
+// giveToSudoer hands a new file to the user who ran sudo, if it is in a directory of theirs. They could
+// replace it there anyway.
+func giveToSudoer(file *os.File) {
+	var directory unix.Stat_t
+	path, _ := filepath.Split(file.Name())
+	if unix.Stat(path+".", &directory) == nil && os.Getenv("SUDO_UID") == fmt.Sprint(directory.Uid) {
+		_ = file.Chown(int(directory.Uid), int(directory.Gid)) // some file systems have no owners
+	}
 }
 
 // fill writes the result, unless the output was abandoned.
