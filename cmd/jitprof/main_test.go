@@ -11,8 +11,16 @@ import (
 	"github.com/jitprof/jitprof/internal/testenv"
 )
 
-// invocation finds jitprof's arguments in a line for a shell, up to a pipe, a redirection or the like.
-var invocation = regexp.MustCompile(`(?:^\s*|sudo |\(|\| )jitprof ((?:'[^']*'|"[^"]*"|[^|<>)&;#'"])+)`)
+// invocations finds jitprof's arguments in lines for a shell, up to a pipe, a redirection or the like.
+func invocations(script string) (arguments []string) {
+	invocation := regexp.MustCompile(`(?:^|sudo |\(|\| |&& )(?:bin/)?jitprof ((?:'[^']*'|"[^"]*"|[^|<>)&;#'"])+)`)
+	for line := range strings.Lines(strings.ReplaceAll(script, "\\\n", " ")) {
+		for _, match := range invocation.FindAllStringSubmatch(strings.TrimSpace(line), -1) {
+			arguments = append(arguments, match[1])
+		}
+	}
+	return arguments
+}
 
 func TestEveryCommandHasExamplesThatParse(t *testing.T) {
 	for _, command := range newParser().Model.Children {
@@ -27,14 +35,12 @@ func TestEveryCommandHasExamplesThatParse(t *testing.T) {
 			examples, _, _ = strings.Cut(examples, "\nFlags:")
 
 			own := 0
-			for line := range strings.Lines(strings.ReplaceAll(examples, "\\\n", " ")) {
-				for _, match := range invocation.FindAllStringSubmatch(strings.TrimSpace(line), -1) {
-					parsed, err := newParser().Parse(shellWords(t, match[1]))
-					if err != nil {
-						t.Errorf("jitprof %s: %v", match[1], err)
-					} else if parsed.Selected().Name == command.Name {
-						own++
-					}
+			for _, arguments := range invocations(examples) {
+				parsed, err := newParser().Parse(shellWords(t, arguments))
+				if err != nil {
+					t.Errorf("jitprof %s: %v", arguments, err)
+				} else if parsed.Selected().Name == command.Name {
+					own++
 				}
 			}
 			if own == 0 {
@@ -44,10 +50,10 @@ func TestEveryCommandHasExamplesThatParse(t *testing.T) {
 	}
 }
 
-// shellWords has the shell split some text. A substituted command, such as pgrep, stands for a PID.
+// shellWords has the shell split some text. A variable or a substituted command, such as pgrep, stands for a PID.
 func shellWords(t *testing.T, text string) []string {
 	t.Helper()
-	text = regexp.MustCompile(`\$\([^)]*\)?|\$[!$]`).ReplaceAllString(text, "1234")
+	text = regexp.MustCompile(`\$\([^)]*\)?|\$[!$]|\$\w+`).ReplaceAllString(text, "1234")
 	out, err := exec.Command(testenv.Tool(t, "sh"), "-fc", `printf '%s\0' `+text).Output()
 	if err != nil {
 		t.Fatalf("%s: %v", text, err)
