@@ -31,6 +31,7 @@ func fuzzFollower(t *testing.T, follow func(testing.TB, *Index) *followed, data 
 				t.Fatalf("Lookup(%v, %d) = %+v", e.Start, at, c)
 			}
 			x.Line(c, e.Start)
+			x.Bytes(c)
 		}
 		return nil
 	})
@@ -47,5 +48,6 @@ func FuzzDump(f *testing.F) {
 	f.Add([]byte(w.header(0)+w.lines(1, 0x100, row{0, 1, "a"}, row{2, 2, "\xff"})+
 		w.unwinding(1, 4, w.frames(0x108, 0x100, 8)+"\x01\x1b\x03\x3b")+w.load(1, 0x100, 8, "a")+
 		w.move(2, 0x100, 0x104, 8)+w.load(3, 0x100, 8, "b")), uint16(500))
+	f.Add([]byte(w.header(0)+w.lines(1, 0x100, row{0, 1, "\x8d*\x00\x00j"}, row{2, 2, "\x8d*\x00\x00j"})+w.load(1, 0x100, 8, "JS:*f /a.js:1:2")), uint16(0))
 	f.Fuzz(func(t *testing.T, data []byte, cut uint16) { fuzzFollower(t, followDump, data, cut) })
 }
