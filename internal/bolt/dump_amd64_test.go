@@ -35,7 +35,7 @@ func check(tb testing.TB, err error) {
 	}
 }
 
-// TestHalfWrittenDumpIsNotTaken holds the real watcher at each system call of a dump.
+// TestHalfWrittenDumpIsNotTaken holds the real watcher after each line of a dump.
 func TestHalfWrittenDumpIsNotTaken(t *testing.T) {
 	testenv.Root(t)
 	program, dump := instrument(t, "--instrumentation-sleep-time=1", "--instrumentation-no-counters-clear")
@@ -70,15 +70,15 @@ func TestHalfWrittenDumpIsNotTaken(t *testing.T) {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	check(t, syscall.PtraceAttach(watcher))
-	for torn := 0; ; check(t, syscall.PtraceSyscall(watcher, 0)) {
+	for parts := map[int]bool{}; ; check(t, syscall.PtraceSyscall(watcher, 0)) {
 		_, err = syscall.Wait4(watcher, nil, 0, nil)
 		check(t, err)
-		if len(objfiletest.Read(t, dump)) < len(whole) {
-			torn++
+		if size := len(objfiletest.Read(t, dump)); size < len(whole) && !parts[size] {
+			parts[size] = true
 			if data, err := ReadWhole(file, 0); err == nil || !strings.Contains(err.Error(), "is still writing it") {
 				t.Fatalf("took %d of %d bytes: %v", len(data), len(whole), err)
 			}
-		} else if torn >= bytes.Count(whole, []byte("\n")) {
+		} else if size == len(whole) && len(parts) == bytes.Count(whole, []byte("\n")) {
 			break
 		}
 	}
