@@ -92,6 +92,12 @@ func (s *subject) read(start addr.Virtual, size int) (sites.Part, error) {
 	return p, err
 }
 
+// hasExeced reports whether the process has outlived the subject's memory, which then reads as empty.
+func (s *subject) hasExeced() bool {
+	_, err := s.read(0, 1)
+	return errors.Is(err, io.EOF) && s.Alive()
+}
+
 // scan finds a subject's new code, and probes it.
 func (t *Tracer) scan(s *subject, late bool) {
 	t.survey(s)

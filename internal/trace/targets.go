@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -115,6 +116,11 @@ func (t *Tracer) answer(h keeper.Hold, following bool) {
 		t.holds = nil
 		return
 	}
+	defer func() {
+		if mono.Now() >= h.Until {
+			t.record.warn("the command was let go, as jitprof kept it waiting too long; its new processes and code are probed late, or missed")
+		}
+	}()
 	s := t.subjects[h.PID]
 	if s == nil || h.Reason == keeper.Forked || h.Reason == keeper.Execed {
 		t.readNews(true) // of the program before, and of the parent
@@ -171,12 +177,20 @@ func (t *Tracer) readNews(mayAdopt bool) (forked []int) {
 	if !mayAdopt {
 		adopt = func(int) { t.record.missed++ }
 	}
+	execed := func(s *subject) {
+		t.readEvents()
+		if t.dismiss(s); t.holds == nil {
+			adopt(s.PID)
+		}
+	}
 	for _, e := range t.news.Read(mono.Now()) {
 		s, parent := t.subjects[e.PID], t.subjects[e.Parent]
 		switch {
 		case e.Kind == sideband.Lost:
-			for _, s := range t.subjects {
-				s.stale = true
+			for _, s := range slices.Collect(maps.Values(t.subjects)) {
+				if s.stale = true; s.hasExeced() {
+					execed(s)
+				}
 			}
 		case e.Kind == sideband.Fork && (parent != nil || slices.Contains(forked, e.Parent)):
 			switch {
@@ -190,10 +204,7 @@ func (t *Tracer) readNews(mayAdopt bool) (forked []int) {
 			}
 		case s == nil || e.Time < s.opened:
 		case e.Kind == sideband.Exec:
-			t.readEvents()
-			if t.dismiss(s); t.holds == nil {
-				adopt(e.PID)
-			}
+			execed(s)
 		case e.Kind == sideband.Map:
 			t.mapped(s, &e)
 		}
