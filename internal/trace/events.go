@@ -34,11 +34,25 @@ func newDecoder(pairer *calls.Pairer) decoder {
 
 // readEvents passes on what the probes have reported.
 func (t *Tracer) readEvents() {
+	compiling, replaced := t.readBatch()
+	if len(replaced) > 0 {
+		t.readBatch() // the old code's last events may have come after the first batch
+	}
+	for g := range replaced {
+		t.retire(g)
+	}
+	for _, s := range compiling {
+		t.prune(s)
+	}
+}
+
+// readBatch returns the subjects that have breakpoints, and the groups whose code was replaced. A group's
+// value says that only the time tells the events of its code from those of the new.
+func (t *Tracer) readBatch() (compiling []*subject, replaced map[*group]bool) {
 	d := &t.decoder
 	d.batch = t.session.Read(d.batch[:0])
 	// Only what a JIT has written by now tells whether these events were still of the same code.
-	var compiling []*subject
-	replaced := map[*group]bool{}
+	replaced = map[*group]bool{}
 	for _, g := range t.groups {
 		if g.module != nil {
 			continue
@@ -48,7 +62,7 @@ func (t *Tracer) readEvents() {
 			t.pollGenerated(g.subject, false)
 		}
 		if g.replaced() {
-			replaced[g] = true
+			replaced[g], g.draft = !g.looksDifferent(), false
 		}
 	}
 
@@ -62,12 +76,7 @@ func (t *Tracer) readEvents() {
 			d.decode(e, g.subject.PID, g.owners[e.Site], &g.sites[e.Site])
 		}
 	}
-	for g := range replaced {
-		t.retire(g)
-	}
-	for _, s := range compiling {
-		t.prune(s)
-	}
+	return compiling, replaced
 }
 
 func (d *decoder) decode(hit *probe.Event, pid int, w *watch, site *probe.Site) {

@@ -216,6 +216,14 @@ func (g *group) replaced() bool {
 	return g.subject.sources.Function(g.watches[0].plan.Parts[0].Start, g.since).Replaced
 }
 
+// looksDifferent reports whether the probes can see that a group's code has changed. That is exact,
+// where the time of a perf map's entry can be a few milliseconds early.
+func (g *group) looksDifferent() bool {
+	old := g.sites[0].Fingerprint
+	live, err := g.subject.read(old.Start, min(len(old.Code), probe.FingerprintSize))
+	return err == nil && !bytes.HasPrefix(old.Code, live.Code)
+}
+
 // heldAt reports whether a group's function, which has been replaced, was still there at a time.
 func (g *group) heldAt(at mono.Time) bool {
 	start := g.watches[0].plan.Parts[0].Start

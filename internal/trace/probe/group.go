@@ -13,6 +13,9 @@ import (
 	"github.com/jitprof/jitprof/internal/trace/sites"
 )
 
+// FingerprintSize is as in probe.c.
+const FingerprintSize = 32
+
 // Site is a place to probe, in a process.
 type Site struct {
 	sites.Site
@@ -22,7 +25,7 @@ type Site struct {
 	Goroutine bool
 	// Alone says that the site is all that a call hits, so that it counts double against the rate limit.
 	Alone bool
-	// Fingerprint is code whose first 32 bytes are compared with memory at each hit.
+	// Fingerprint is code whose first FingerprintSize bytes are compared with memory at each hit.
 	Fingerprint sites.Part
 }
 
@@ -120,7 +123,7 @@ func (s *Site) encode(id uint64) probeSite {
 		site.Factors[savedFlags] = 1
 	}
 
-	var code [8 * len(site.Fingerprint)]byte
+	var code [FingerprintSize]byte
 	site.FingerprintAddress, site.FingerprintSize = uint64(s.Fingerprint.Start), uint8(copy(code[:], s.Fingerprint.Code))
 	for i, word := range slices.Collect(slices.Chunk(code[:], 8)) {
 		site.Fingerprint[i] = binary.LittleEndian.Uint64(word)
