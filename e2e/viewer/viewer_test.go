@@ -87,7 +87,7 @@ func TestFromTheFirstPageToTheHotInstruction(t *testing.T) {
 		b.do(b.click("#rows td", "zoo_leaf [jit]"))
 		b.screenshot("top")
 		b.load(b.click("#annotate", "Annotate zoo_leaf"))
-		if got := append(first, b.texts("h3")...); !slices.Equal(got, []string{"zoo_leaf", "zoo_leaf"}) {
+		if got := slices.Concat(first, b.texts("h3")); !slices.Equal(got, []string{"zoo_leaf", "zoo_leaf"}) {
 			t.Errorf("the listings are of %q", got)
 		}
 	})

@@ -178,11 +178,10 @@ func (o *owner) open(path string) (*targetfs.File, error) {
 		return nil, err
 	}
 	now, err := o.Root.Open(path, targetfs.Readable)
-	defer now.Close()
 	if err == nil && now.Opened().ID != then.Opened().ID {
 		err = targetfs.ErrChanged
 	}
-	if err != nil {
+	if now.Close(); err != nil {
 		then.Close()
 		return nil, err
 	}

@@ -1,7 +1,6 @@
 package annotate
 
 import (
-	"debug/elf"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -194,7 +193,7 @@ func (b *object) readSlots() {
 	const maxSlots = 1 << 18
 	b.slots = map[addr.Link]objfile.Relocation{}
 	got, _ := b.elf.Section(".got")
-	if s, ok := b.elf.Section(".rela.dyn"); ok && s.Type == elf.SHT_RELA {
+	if s, ok := b.elf.Section(".rela.dyn"); ok {
 		_ = b.elf.Relocations(s, func(r objfile.Relocation) { // a call then stays unnamed
 			if got.Range().Contains(r.Offset) && len(b.slots) < maxSlots {
 				b.slots[r.Offset] = r

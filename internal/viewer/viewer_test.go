@@ -22,9 +22,10 @@ const hostile = "</script><img src=x>\n\x1b[2J\u202e"
 
 func frame(kind window.Kind, name string) *window.Location {
 	l := &window.Location{Kind: kind, Mapping: window.Mapping{File: "/lib/libx.so"}}
-	if kind == window.JIT {
+	switch kind {
+	case window.JIT:
 		l.Mapping = window.JITMapping()
-	} else if kind == window.Kernel {
+	case window.Kernel:
 		l.Mapping = window.KernelMapping()
 	}
 	if name != "" {
