@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/jitprof/jitprof/internal/addr"
+	"github.com/jitprof/jitprof/internal/debuginfo"
 	"github.com/jitprof/jitprof/internal/ehframe"
 	"github.com/jitprof/jitprof/internal/mono"
 )
@@ -22,6 +23,8 @@ const (
 	MaxObjectSize = 32 << 20
 	// MaxHeldBytes limits what is kept of one process's objects, until Forget makes room.
 	MaxHeldBytes = 64 << 20
+
+	maxLineTableBytes = 16 << 20
 
 	// regionSize is the unit in which objects are indexed by address.
 	regionSize = 64 << 10
@@ -87,10 +90,11 @@ func (f *Follower) Lookup(a addr.Virtual, t mono.Time) (Function, bool) {
 	}
 	if v.lineProgram != nil {
 		f.held -= v.size()
-		v.lines, v.lineProgram, v.lineStrings = parseLines(v.lineProgram, v.lineStrings, MaxHeldBytes-f.held-v.size()), nil, nil
+		v.lines = debuginfo.ReadLines(v.lineProgram, v.lineStrings, min(maxLineTableBytes, MaxHeldBytes-f.held-v.size()))
+		v.lineProgram, v.lineStrings = nil, nil
 		f.held += v.size()
 	}
-	function.File, function.Line = v.lines.at(a)
+	function.File, function.Line = v.lines.At(uint64(a))
 	function.Seen = v.seen
 	return function, true
 }

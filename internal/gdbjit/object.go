@@ -14,6 +14,7 @@ import (
 	"strings"
 
 	"github.com/jitprof/jitprof/internal/addr"
+	"github.com/jitprof/jitprof/internal/debuginfo"
 	"github.com/jitprof/jitprof/internal/ehframe"
 	"github.com/jitprof/jitprof/internal/objfile"
 )
@@ -42,13 +43,13 @@ type object struct {
 
 	// The first lookup turns the relocated .debug_line and .debug_line_str into lines.
 	lineProgram, lineStrings []byte
-	lines                    lineTable
+	lines                    debuginfo.Lines
 
 	fixedSize int
 }
 
 func (o *object) size() int {
-	return versionOverhead + o.fixedSize + len(o.lineProgram) + len(o.lineStrings) + o.lines.size
+	return versionOverhead + o.fixedSize + len(o.lineProgram) + len(o.lineStrings) + o.lines.Size()
 }
 
 func (o *object) covers(a addr.Virtual) bool {

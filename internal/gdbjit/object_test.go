@@ -9,11 +9,13 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/jitprof/jitprof/internal/addr"
+	"github.com/jitprof/jitprof/internal/debuginfo"
 	"github.com/jitprof/jitprof/internal/ehframe"
 	"github.com/jitprof/jitprof/internal/mono"
 	"github.com/jitprof/jitprof/internal/objfile/objfiletest"
@@ -182,12 +184,16 @@ func FuzzLines(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, program, lineStrings []byte) {
 		const limit = 64 << 10
-		table := parseLines(program, lineStrings, limit)
-		if table.size > limit+4*maxPathSize {
-			t.Fatalf("%d bytes", table.size)
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		lines := debuginfo.ReadLines(program, lineStrings, limit)
+		runtime.ReadMemStats(&after)
+		// Growing a slice allocates some times what it keeps.
+		if allocated := after.TotalAlloc - before.TotalAlloc; lines.Size() > limit || allocated > 16*limit {
+			t.Fatalf("%d bytes are counted, and %d were allocated", lines.Size(), allocated)
 		}
-		for _, r := range table.rows {
-			table.at(r.address)
+		for i := 0; i+8 <= len(program); i++ {
+			lines.At(binary.LittleEndian.Uint64(program[i:]))
 		}
 	})
 }
