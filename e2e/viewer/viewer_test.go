@@ -198,6 +198,45 @@ func TestNamesStayTextInTheBrowser(t *testing.T) {
 	}
 }
 
+func TestLongNamesFitANarrowWindow(t *testing.T) {
+	cgroup := harness.NewCgroup(t)
+	agent := harness.StartAgent(t, cgroup)
+	program := filepath.Join(t.TempDir(), "templates")
+	testenv.Run(t, "g++", "-O1", "-o", program, "testdata/templates.cc")
+	cgroup.Start(program)
+	awaitSamples(t, agent, "templates", 30)
+
+	b := newBrowser(t, agent.ViewerURL)
+	b.do(chromedp.EmulateViewport(480, 720))
+	b.screenshot("narrow-workloads")
+	b.load(b.click("#workloads a", "All workloads"))
+	for full, want := range map[string][]string{
+		"std::vector<std::pair<int, long> >::push_back<std::allocator<char> >": {"vector::push_back", "push_back"},
+		"std::operator< <char, std::allocator<char> >":                         {"std::operator<", "operator<"},
+		"std::less<int>::operator()":                                           {"less::operator()", "operator()"},
+		"java.util.HashMap.<init>(java.util.Map) [jit]":                        {"HashMap.<init>", "<init>"},
+		"<module> [jit]": {"<module>", "<module>"},
+	} {
+		if got := evaluate[[]string](b, "shorterNames(%q).slice(-2)", full); !slices.Equal(got, want) {
+			t.Errorf("%s is shortened to %q, want %q", full, got, want)
+		}
+	}
+	b.do(b.click(".boxbg", "Table::scan"))
+	b.screenshot("narrow-flamegraph")
+	b.load(b.click("#annotate", "Annotate"))
+	b.screenshot("narrow-annotate")
+	if header := b.bounds(".listing th", "Samples"); header.Height > 40 {
+		t.Errorf("the listing's header, which stays in view, is %g pixels high", header.Height)
+	}
+	b.load(b.click("nav a", "Top"))
+	b.screenshot("narrow-top")
+	for _, id := range []string{"masthead", "top"} {
+		if width := evaluate[int](b, "document.getElementById(%q).scrollWidth", id); width > 480 {
+			t.Errorf("#%s is %d pixels wide", id, width)
+		}
+	}
+}
+
 func TestForeignHostIsRefused(t *testing.T) {
 	agent := harness.StartAgent(t, harness.NewCgroup(t))
 	agent.NextWindow()

@@ -1,6 +1,19 @@
 // Fits pprof's flame graph and table into the viewer.
 'use strict';
 
+// shorterNames gives a frame's labels, the longest first. pprof's own are cut at any dot or colon, which suits
+// neither the kind, nor a template's arguments, nor a generated name.
+function shorterNames(full) {
+  const name = full.replace(/ \[(jit|kernel|workload)\]$/, '');
+  const innermostArguments = / ?(?<!^|[.:]|operator<?)<[^<>]*>/g; // but not Java's .<init>, or C++'s operator<
+  let plain = name;
+  for (let depth = 0; depth < 32; depth++) plain = plain.replace(innermostArguments, '');
+  const bare = plain.replace(/(?<!^|operator)\(.*\)$|(\.(isra|constprop|part|lto_priv|llvm)?\.?\d+)+$/, '');
+  if (/^[([]/.test(bare)) return [full, name, bare];
+  const parts = bare.split(/(?<=::|\.)(?=.)/);
+  return [full, name, bare, parts.slice(-2).join(''), parts.at(-1)];
+}
+
 // colouredStackViewer is called in place of pprof's stackViewer, to colour each frame by its kind of code.
 function colouredStackViewer(stacks, nodes) {
   // pprof turns a colour's number into a hue by golden angles. These are the hues of viewer.css.
@@ -13,10 +26,7 @@ function colouredStackViewer(stacks, nodes) {
     .map(([pattern, hue]) => [pattern, numberOf(hue)]);
   for (const source of stacks.Sources) {
     source.Color = kinds.find(([pattern]) => pattern.test(source.FullName))[1];
-    // pprof shortens a name at its dots and colons, which suits neither the kind nor a generated name.
-    const name = source.FullName.replace(/ \[(jit|kernel|workload)\]$/, '');
-    const bare = name.replace(/(?<=.)\(.*\)$|(\.(isra|constprop|part|lto_priv|llvm)?\.?\d+)+$/, '');
-    source.Display = [source.FullName, name, bare, /^[([]/.test(bare) ? bare : bare.replace(/^.*(::|\.)(?=.)/, '')];
+    source.Display = shorterNames(source.FullName);
   }
   stackViewer(stacks, nodes);
 }
