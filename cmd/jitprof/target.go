@@ -3,10 +3,12 @@ package main
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"os/exec"
 	"reflect"
 	"slices"
+	"strconv"
 	"syscall"
 	"time"
 
@@ -18,9 +20,9 @@ import (
 
 // targetFlags are the TARGET of the command line.
 type targetFlags struct {
-	PID     []int    `name:"pid" placeholder:"N" help:"A process to profile. Repeat it for more."`
-	Cgroup  string   `placeholder:"PATH" help:"A cgroup v2 directory to profile, with its subgroups."`
-	Command []string `arg:"" optional:"" passthrough:"partial" help:"A command to run and profile, after --."`
+	PID     []int    `name:"pid" placeholder:"N" help:"A running process. Repeat it for more."`
+	Cgroup  string   `placeholder:"PATH" help:"A cgroup v2 directory, with its subgroups."`
+	Command []string `arg:"" optional:"" passthrough:"partial" help:"A command to run, after --. All that follows it is its own."`
 }
 
 // Validate is called by kong for every command. It refuses an empty target, such as the output of a pgrep
@@ -61,7 +63,13 @@ func (f *targetFlags) target() (*target, error) {
 	}
 	var err error
 	if t.path, err = exec.LookPath(t.args[0]); err != nil {
-		return nil, fmt.Errorf("cannot run %s (%w); give its full path", t.args[0], errors.Unwrap(err))
+		advice := "give its full path"
+		if _, notNumber := strconv.Atoi(t.args[0]); notNumber == nil {
+			advice = "for a running process, give --pid " + t.args[0]
+		} else if errors.Is(err, fs.ErrPermission) {
+			advice = "make it executable, or put its interpreter before it"
+		}
+		return nil, fmt.Errorf("cannot run %s (%w); %s", t.args[0], errors.Unwrap(err), advice)
 	}
 	t.DescendantsOf = os.Getpid()
 	// A daemon's parent exits, and it then stays a descendant only of a subreaper.

@@ -27,3 +27,11 @@ func TestAnEmptyTargetIsNotTheWholeNode(t *testing.T) {
 		}
 	}
 }
+
+func TestAdviceForACommandThatCannotRun(t *testing.T) {
+	for command, want := range map[string]string{"no-such-program": "full path", "1234": "--pid 1234", "../../examples/app.js": "its interpreter"} {
+		if _, err := (&targetFlags{Command: []string{command}}).target(); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s gives %v, want %q in it", command, err, want)
+		}
+	}
+}
