@@ -70,7 +70,7 @@ func (c *agentCommand) Help() string {
 Examples:
 
   sudo jitprof agent
-  go tool pprof -top 'http://127.0.0.1:7072/profile?seconds=30'
+  go tool pprof -top 'http://127.0.0.1:7072/profile?seconds=30'    # while it runs
   sudo jitprof agent --remote-store-address=127.0.0.1:7070 --remote-store-insecure`
 }
 

@@ -25,13 +25,13 @@ type recordCommand struct {
 
 func (c *recordCommand) Help() string {
 	return `With no target, the whole node is profiled. A command is run with all its descendants as the target, and
-its exit status becomes jitprof's. If the recording ends first, the command is told to end.
+its exit status becomes jitprof's. Under sudo it runs as root. If the recording ends first, the command is told to end.
 
 Examples:
 
   sudo jitprof record -- node --perf-basic-prof examples/app.js
-  sudo jitprof record --pid 1234 --duration 30s --format folded -o out.folded
-  go tool pprof -top jitprof.pb.gz`
+  go tool pprof -top jitprof.pb.gz
+  sudo jitprof record --pid 1234 --duration 30s --format folded -o out.folded`
 }
 
 func (c *recordCommand) Run(out *streams) error {
