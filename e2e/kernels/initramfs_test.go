@@ -28,7 +28,9 @@ func buildInitramfs(t *testing.T, arch *architecture) string {
 	testenv.Run(t, "go", "test", "-c", "-trimpath", "-ldflags=-s", "-vet=off", "-tags=kernels", "-o", root+"/tests/",
 		"../../bpf", "../../internal/perfevent", "./guest")
 	testenv.Run(t, "make", "-C", "../../bpf/testdata", "CC="+compiler, "OUT="+bin)
-	testenv.Run(t, compiler, "-O2", "-fomit-frame-pointer", "-o", bin+"/jit", "testdata/jit.c", "testdata/templates.S")
+	testenv.Run(t, compiler, "-O2", "-g", "-fomit-frame-pointer", "-o", bin+"/jit", "testdata/jit.c", "testdata/templates.S")
+	objdump := testenv.Tool(t, strings.TrimSuffix(arch.compiler, "gcc")+"objdump")
+	check(t, os.WriteFile(root+"/native_leaf.objdump", testenv.Run(t, objdump, "--line-numbers", "--disassemble=native_leaf", bin+"/jit"), 0o644))
 	testenv.Run(t, compiler, "-O2", "-o", bin+"/calls", "testdata/calls.c")
 
 	archive := filepath.Join(t.TempDir(), "initramfs")

@@ -35,7 +35,7 @@ func architectures() []architecture {
 	const (
 		// QEMU's own signing algorithm is many times faster than the architected one.
 		withPAC = "max,pauth-impdef=on,sve=off"
-		slow    = "TestAgent|TestErrFull|TestBadTargets"
+		slow    = "TestAgent|TestAnnotate|TestErrFull|TestBadTargets"
 		// All that neither walks a stack nor counts instructions.
 		notOfWalking = slow + "|TestTarget|TestProcess|TestNo|TestMiss|TestFull|TestCached|TestRefresh"
 		notOfDoctor  = "^Test([^D]|D[^o])"

@@ -3,6 +3,8 @@
 package guest
 
 import (
+	"bytes"
+	"io"
 	"net/http"
 	"os"
 	"os/exec"
@@ -49,6 +51,21 @@ func TestAgentProfilesTheWholeNode(t *testing.T) {
 			return slices.ContainsFunc(recentStacks(t), func(s string) bool { return is(s) && !strings.Contains(s, "[truncated") })
 		})
 	}
+	for page, want := range map[string]string{"": `/flamegraph">ksmd</a>`, "workloads/all/flamegraph": "ksm_scan_thread [kernel]"} {
+		if !bytes.Contains(get(t, page), []byte(want)) {
+			t.Errorf("the viewer's page /%s lacks %s", page, want)
+		}
+	}
+}
+
+func get(t *testing.T, page string) []byte {
+	t.Helper()
+	response, err := http.Get("http://127.0.0.1:7072/" + page)
+	check(t, err)
+	defer response.Body.Close()
+	body, err := io.ReadAll(response.Body)
+	check(t, err)
+	return body
 }
 
 // runKernelThread keeps ksmd busy on the first CPU.
@@ -66,10 +83,7 @@ func runKernelThread(t *testing.T, d time.Duration) {
 
 // recentStacks returns the stacks at /profile, from the root, with a semicolon before each frame.
 func recentStacks(t *testing.T) (stacks []string) {
-	response, err := http.Get("http://127.0.0.1:7072/profile?seconds=600")
-	check(t, err)
-	defer response.Body.Close()
-	p, err := profile.Parse(response.Body)
+	p, err := profile.ParseData(get(t, "profile?seconds=600"))
 	check(t, err)
 	for _, sample := range p.Sample {
 		var stack string
