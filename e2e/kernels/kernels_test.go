@@ -71,6 +71,7 @@ func (g guest) boot(t *testing.T, arch *architecture, initramfs string) {
 	kernel := testenv.File(t, filepath.Join(testenv.Cache(t, "kernels", arch.name+"-"+g.series), "vmlinuz"))
 	parameters := []string{
 		"console=" + arch.console, "quiet", "panic=-1", "mitigations=off", "cryptomgr.notests",
+		"maxcpus=1", // until init: QEMU now and then runs a stale breakpoint on one CPU while the other patches the kernel
 		"JITPROF_GUEST=" + g.name, "JITPROF_RUN=" + *only, "JITPROF_SKIP=" + g.skip,
 	}
 	ctx, cancel := context.WithTimeout(t.Context(), 10*time.Minute)
