@@ -55,6 +55,9 @@ var dialects = []dialect{
 	newDialect(`(?P<function>stub)(?:<\d+>)?(?P<function> \w+<.*>)`, "stub"),
 	newDialect(`.*? \[[^\] ]+\] (?P<function>.*::.*\))(?:\[(?P<mark>\w+)\])?`, ""),
 	newDialect(`[\w.$\[\]]+ (?P<function>[^ (:]+\.[^ (:]+\(.*\))`, ""),
+	// HotSpot's own code, much of which shares a few names.
+	newDialect(`(?P<function>Interpreter)`, "interpreted"),
+	newDialect(`(?P<function>I2C/C2I adapters|MethodHandles adapters|[vi]table (?:stub|chunks)|(?:Safepoint|Deoptimization|UncommonTrap|Exception)Blob|StubRoutines \(.*\)|\w+ Runtime1 stub)`, "stub"),
 	// Query engines add an instance's id: Impala's is two hexadecimal numbers. After a file's name,
 	// a number is a line instead.
 	newDialect(`(?P<function>.*[^:]):[0-9a-f]{8,16}:[0-9a-f]{1,16}`, ""),
