@@ -145,7 +145,7 @@ func (in *input) kind() (inputKind, error) {
 	case len(head) == 0:
 		return emptyInput, nil
 	case bytes.HasPrefix(head, []byte("\x7fELF")):
-		return "", errors.New("it is a program, not a profile; give it with --binary")
+		return "", errors.New("it is a program, not a profile; convert takes one with --binary")
 	case bytes.HasPrefix(head, []byte("PERFILE2")):
 		return "", errors.New("it is perf's data, which perf2bolt and llvm-profgen read")
 	case xray.IsLog(head):
