@@ -35,6 +35,7 @@ func examples() map[string]Name {
 		"japi1_#open#378_21":                    {Function: "#open#378"},
 		"I2C/C2I adapters":                      {"I2C/C2I adapters", "", 0, "stub"},
 		"SafepointBlob":                         {"SafepointBlob", "", 0, "stub"},
+		"StubRoutines (2)":                      {"StubRoutines (2)", "", 0, "stub"},
 		"Interpreter":                           {"Interpreter", "", 0, "interpreted"},
 		"jfptr_my_leaf_25":                      {"jfptr_my_leaf", "", 0, "stub"},
 		"$chain:leaf/2":                         {Function: "chain:leaf/2"},
@@ -65,7 +66,7 @@ func TestParse(t *testing.T) {
 func TestUndecoratedNamesPassThrough(t *testing.T) {
 	for _, raw := range []string{
 		"", "main", "evalexpr_0_1", "_ZN3foo3barEv", "_RNvCs1234_7mycrate3foo", "_ZN4core3fmt5write17h0123456789abcdefE",
-		"$s4main3fooyyF", "void ns::f(int)", "Stub::run()", "chain:leaf/2", "Chain:leaf (int)", "StubRoutines (2)",
+		"$s4main3fooyyF", "void ns::f(int)", "Stub::run()", "chain:leaf/2", "Chain:leaf (int)",
 		"(wrapper alloc) object:AllocSmall (intptr,intptr)", "wasm::trampoline[0]", "RegExp:a:1", "TRACE_1::a.lua:12",
 	} {
 		if got := Parse(raw); got != (Name{Function: raw}) {

@@ -8,7 +8,6 @@ import (
 
 	"github.com/jitprof/jitprof/internal/activity"
 	"github.com/jitprof/jitprof/internal/annotate"
-	"github.com/jitprof/jitprof/internal/listing"
 	"github.com/jitprof/jitprof/internal/window"
 )
 
@@ -18,17 +17,6 @@ type annotation struct {
 	More     int
 	// Hottest is offered while there is no pattern.
 	Hottest []functionRow
-}
-
-type listed struct {
-	listing.Listing
-	// Peak is the instruction with the most samples.
-	Peak listing.Instruction
-}
-
-// Offset returns how far into the function an address is.
-func (l listed) Offset(a listing.Address) listing.Address {
-	return a - l.Blocks[0].Instructions[0].Address
 }
 
 // functionRow is all the code of one name, kind and tier.
@@ -70,7 +58,7 @@ func (v *viewer) annotatePage(p *page, out *response) error {
 		return v.explain(p, body.Pattern, matches)
 	}
 	for _, l := range listings {
-		body.Listings, body.More = append(body.Listings, listed{l, peak(l)}), more
+		body.Listings, body.More = append(body.Listings, newListed(l)), more
 	}
 	return v.execute(out, "annotate.html", p, body)
 }
@@ -100,17 +88,6 @@ func (v *viewer) explain(p *page, pattern string, matches func(string, window.Ki
 }
 
 func exactly(name string) string { return "^" + regexp.QuoteMeta(name) + "$" }
-
-func peak(l listing.Listing) (hottest listing.Instruction) {
-	for _, block := range l.Blocks {
-		for _, inst := range block.Instructions {
-			if inst.Samples > hottest.Samples {
-				hottest = inst
-			}
-		}
-	}
-	return hottest
-}
 
 // functionRows returns the hottest. Their links have the further parameters.
 func functionRows(p *page, sampled []*activity.Sampled, pairs ...string) []functionRow {

@@ -6,6 +6,7 @@ import (
 	"net/http/httptest"
 	"net/url"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -13,6 +14,7 @@ import (
 	"github.com/google/pprof/profile"
 
 	"github.com/jitprof/jitprof/internal/activity"
+	"github.com/jitprof/jitprof/internal/listing"
 	"github.com/jitprof/jitprof/internal/recent"
 	"github.com/jitprof/jitprof/internal/symbolize"
 	"github.com/jitprof/jitprof/internal/window"
@@ -231,4 +233,28 @@ func FuzzQuery(f *testing.F) {
 			t.Errorf("%s: %s", r.URL, w.Body)
 		}
 	})
+}
+
+func TestALongFunctionIsShownNearItsSamples(t *testing.T) {
+	shape := func(instructions int) (parts [][3]int) {
+		l := listing.Listing{Blocks: make([]listing.Block, 2)}
+		for i := range instructions {
+			block := &l.Blocks[min(i/1010, 1)]
+			block.Instructions = append(block.Instructions, listing.Instruction{Address: listing.Address(i)})
+		}
+		l.Blocks[0].Instructions[1000].Samples = 1
+		for _, p := range newListed(l).Parts {
+			if parts = append(parts, [3]int{p.Skipped, 0, len(p.Instructions)}); len(p.Instructions) > 0 {
+				parts[len(parts)-1][1] = int(p.Instructions[0].Address)
+			}
+		}
+		return parts
+	}
+	// Each part is what was skipped, its first instruction, and its length.
+	if got, want := shape(3000), [][3]int{{0, 0, 1010}, {0, 1010, 1990}}; !slices.Equal(got, want) {
+		t.Errorf("got %v, want %v", got, want)
+	}
+	if got, want := shape(3001), [][3]int{{980, 980, 30}, {0, 1010, 11}, {1980, 0, 0}}; !slices.Equal(got, want) {
+		t.Errorf("got %v, want %v", got, want)
+	}
 }
