@@ -32,6 +32,9 @@ type Recompiles struct {
 
 // Add counts one compilation.
 func (r *Recompiles) Add(raw string) {
+	if jitname.IsBuiltin(raw) { // they would be most of a small process's names
+		return
+	}
 	if r.counts == nil {
 		r.seed, r.counts, r.worst = maphash.MakeSeed(), map[uint64]int32{}, map[uint64]string{}
 	}

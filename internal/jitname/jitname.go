@@ -125,3 +125,8 @@ func WithoutSerial(raw string) string {
 	}
 	return raw
 }
+
+// IsBuiltin reports whether a name is among the two thousand with which V8 starts. It is far quicker than Parse.
+func IsBuiltin(raw string) bool {
+	return strings.HasPrefix(raw, "Builtin:") || strings.HasPrefix(raw, "BytecodeHandler:")
+}
