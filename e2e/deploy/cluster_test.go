@@ -58,6 +58,7 @@ func testInCluster(t *testing.T) {
 	parca := parcatest.Start(t)
 	forward(t, parcaForPods, parca.Address)
 	kubectl(t, "create", "namespace", "jitprof")
+	kubectl(t, "label", "namespace", "jitprof", "pod-security.kubernetes.io/enforce=privileged")
 	kubectl(t, "create", "namespace", "shop")
 	kubectl(t, "apply", "--dry-run=server", "--filename", checkout+"/deploy/manifests/jitprof.yaml")
 
@@ -115,7 +116,15 @@ func testInCluster(t *testing.T) {
 			t.Errorf("connecting to the port of /profile gives %v, want a refusal", err)
 		}
 		tunnel := harness.Start(t, "kubectl", "--namespace=jitprof", "port-forward", "--address=127.0.0.1", "daemonset/jitprof", ":7072")
-		harness.Get(t, "http://"+tunnel.Await(`from (\S+) ->`)[1]+"/profile?seconds=10")
+		local := "http://" + tunnel.Await(`from (\S+) ->`)[1]
+		harness.Get(t, local+"/profile?seconds=10")
+		for route, want := range map[string]string{
+			"/": "shop/checkout/app", "/workloads/all/flamegraph": " [jit]", "/workloads/all/annotate?f=%5C%5Bjit": `class="hot"`,
+		} {
+			if page := string(harness.Get(t, local+route)); !strings.Contains(page, want) {
+				t.Errorf("the viewer's %s lacks %s", route, want)
+			}
+		}
 	})
 
 	t.Run("profiling outlasts the API server", func(t *testing.T) {
@@ -181,6 +190,7 @@ func install(t *testing.T, flags ...string) agentPod {
 		}
 	})
 	run(t, nil, append([]string{"helm", "install", "jitprof", chart, "--namespace=jitprof",
+		"--set=image.repository=localhost/jitprof", "--set-string=image.tag=dev",
 		"--set=parca.address=" + parcaForPods + ",parca.insecure=true"}, flags...)...)
 	kubectl(t, "--namespace=jitprof", "rollout", "status", "--timeout=4m", "daemonset/jitprof")
 	harness.Start(t, "kubectl", "--namespace=jitprof", "logs", "--follow", "daemonset/jitprof") // shown if the test fails
