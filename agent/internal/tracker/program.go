@@ -36,7 +36,7 @@ type Program struct {
 	// leaderless says that it was last seen alive without its main thread.
 	leaderless  bool
 	lastSampled mono.Time
-	// userSeen is when Workload.Access was read.
+	// userSeen is when Workload.Access.User was read.
 	userSeen mono.Time
 
 	// What follows is set while the program is open.
@@ -92,8 +92,8 @@ func (p *Program) openProcess(tid int, started uint64) bool {
 		p.report(ProblemAccess, err)
 	default:
 		p.Workload.read(p.process)
-		if access := &p.Workload.Access; p.userSeen == 0 {
-			access.Started, access.User, p.userSeen = started, new(p.process.User), mono.Now()
+		if p.userSeen == 0 {
+			p.Workload.Access.User, p.userSeen = new(p.process.User), mono.Now()
 		}
 	}
 	return err == nil

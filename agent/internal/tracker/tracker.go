@@ -206,7 +206,7 @@ func (t *Tracker) Program(s *bpf.Sample) *Program {
 	}
 	if p.lastSampled = s.Time; p.Workload.ID == 0 {
 		t.lastID++
-		p.Workload.ID = t.lastID
+		p.Workload.ID, p.Workload.Access.Started = t.lastID, s.Process.Started
 	}
 	p.prepare(s.TID, s.Process.Started)
 	if p.kernel.muted && !p.spent(s.Time) {
