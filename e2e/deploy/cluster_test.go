@@ -119,7 +119,7 @@ func testInCluster(t *testing.T) {
 		local := "http://" + tunnel.Await(`from (\S+) ->`)[1]
 		harness.Get(t, local+"/profile?seconds=10")
 		for route, want := range map[string]string{
-			"/": "shop/checkout/app", "/workloads/all/flamegraph": " [jit]", "/workloads/all/annotate?f=%5C%5Bjit": `class="hot"`,
+			"/": "shop/checkout/app", "/workloads/all/flamegraph": " [jit]", "/workloads/all/jit": "perf map",
 		} {
 			if page := string(harness.Get(t, local+route)); !strings.Contains(page, want) {
 				t.Errorf("the viewer's %s lacks %s", route, want)
