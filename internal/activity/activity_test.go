@@ -95,3 +95,15 @@ func TestHistoryStaysWithinItsBytes(t *testing.T) {
 		t.Errorf("%d processes are kept, with %d bytes of code", got, h.codeBytes)
 	}
 }
+
+// BenchmarkRecompiles adds names that never come again, which costs the most. Reading a map's line takes some 600 ns.
+func BenchmarkRecompiles(b *testing.B) {
+	names := make([]string, 100_000)
+	for i := range names {
+		names[i] = fmt.Sprint("recompiled_function_", i)
+	}
+	var r Recompiles
+	for i := 0; b.Loop(); i++ {
+		r.Add(names[i%len(names)])
+	}
+}

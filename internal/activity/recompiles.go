@@ -39,11 +39,12 @@ func (r *Recompiles) Add(raw string) {
 		r.seed, r.counts, r.worst = maphash.MakeSeed(), map[uint64]int32{}, map[uint64]string{}
 	}
 	key := maphash.String(r.seed, jitname.WithoutSerial(raw))
-	if _, known := r.counts[key]; !known && len(r.counts) == maxCounted {
+	known := len(r.counts)
+	r.counts[key]++
+	if len(r.counts) > maxCounted {
 		r.forgetRarest()
 	}
-	r.counts[key]++
-	if r.counts[key] <= max(r.least, 1) {
+	if len(r.counts) != known || r.counts[key] <= r.least { // most names are new
 		return
 	}
 	if r.parsed = nil; r.worst[key] != "" {
@@ -58,9 +59,24 @@ func (r *Recompiles) Add(raw string) {
 	}
 }
 
+// forgetRarest refills the map, which is far quicker than deleting most of it.
 func (r *Recompiles) forgetRarest() {
-	for most := int32(1); len(r.counts) > maxCounted/2; most *= 2 {
-		maps.DeleteFunc(r.counts, func(key uint64, n int32) bool { return n <= most && r.worst[key] == "" })
+	type entry struct {
+		key   uint64
+		count int32
+	}
+	var repeated []entry
+	for key, count := range r.counts {
+		if count > 1 {
+			repeated = append(repeated, entry{key, count})
+		}
+	}
+	for most := int32(2); len(repeated) > maxCounted/2; most *= 2 {
+		repeated = slices.DeleteFunc(repeated, func(e entry) bool { return e.count <= most && r.worst[e.key] == "" })
+	}
+	clear(r.counts)
+	for _, e := range repeated {
+		r.counts[e.key] = e.count
 	}
 }
 

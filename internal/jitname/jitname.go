@@ -120,8 +120,8 @@ func (d dialect) name(parts []string) Name {
 // WithoutSerial removes the number that Julia adds to a function's name each time that it
 // compiles it. It is far quicker than Parse.
 func WithoutSerial(raw string) string {
-	if stem := strings.TrimRight(raw, "0123456789"); strings.HasSuffix(stem, "_") && (strings.HasPrefix(raw, "julia_") || strings.HasPrefix(raw, "japi")) {
-		return stem
+	if strings.HasPrefix(raw, "julia_") || strings.HasPrefix(raw, "japi") {
+		return strings.TrimRight(raw, "0123456789")
 	}
 	return raw
 }
