@@ -29,12 +29,28 @@ func bucketOf(a addr.Virtual, class int) bucket { return bucket(a>>class<<6) | b
 
 // history is a queue of dead versions that can be searched by address.
 type history struct {
-	queue     []version
-	dropped   serial
-	newest    map[bucket]serial
-	classes   uint64 // bit set of those in use
-	nameBytes int64
-	horizon   mono.Time // no dropped version held an address at or after this time
+	// ring holds the versions after dropped, up to pushed, each at its serial modulo the length.
+	ring            []version
+	dropped, pushed serial
+	newest          map[bucket]serial
+	classes         uint64 // bit set of those in use
+	nameBytes       int64
+	horizon         mono.Time // no dropped version held an address at or after this time
+}
+
+func (h *history) at(n serial) *version { return &h.ring[n%serial(len(h.ring))] }
+
+func (h *history) len() int { return int(h.pushed - h.dropped) }
+
+func (h *history) oldest() *version { return h.at(h.dropped + 1) }
+
+// resize keeps the ring near the size of what it holds.
+func (h *history) resize() {
+	old := *h
+	h.ring = make([]version, h.len()+h.len()/2+4)
+	for n := h.dropped + 1; n <= h.pushed; n++ {
+		*h.at(n) = *old.at(n)
+	}
 }
 
 func (h *history) push(v version) {
@@ -44,14 +60,17 @@ func (h *history) push(v version) {
 	class := classOf(v.Size)
 	b := bucketOf(v.Start, class)
 	v.previous = h.newest[b]
-	h.queue = append(h.queue, v)
-	h.newest[b] = h.dropped + serial(len(h.queue))
+	if h.len() == len(h.ring) || h.len() < len(h.ring)/4 {
+		h.resize()
+	}
+	h.pushed++
+	*h.at(h.pushed), h.newest[b] = v, h.pushed
 	h.classes |= 1 << class
 	h.nameBytes += int64(len(v.Name))
 }
 
 func (h *history) dropOldest() {
-	v := &h.queue[0]
+	v := h.oldest()
 	h.dropped++
 	if b := bucketOf(v.Start, classOf(v.Size)); h.newest[b] == h.dropped {
 		delete(h.newest, b)
@@ -61,8 +80,8 @@ func (h *history) dropOldest() {
 	}
 	h.nameBytes -= int64(len(v.Name))
 	*v = version{}
-	if h.queue = h.queue[1:]; len(h.queue) == 0 {
-		*h = history{dropped: h.dropped, horizon: h.horizon}
+	if h.len() == 0 {
+		*h = history{dropped: h.dropped, pushed: h.pushed, horizon: h.horizon}
 	}
 }
 
@@ -70,7 +89,7 @@ func (h *history) dropOldest() {
 func (h *history) in(b bucket) iter.Seq[*version] {
 	return func(yield func(*version) bool) {
 		for n := h.newest[b]; n > h.dropped; {
-			v := &h.queue[n-h.dropped-1]
+			v := h.at(n)
 			if !yield(v) {
 				return
 			}

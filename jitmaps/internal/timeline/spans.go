@@ -20,6 +20,8 @@ func (s span) end() addr.Virtual { return s.start + addr.Virtual(s.size) }
 // No chunk is empty, and none has much spare capacity.
 type spanSet struct {
 	chunks [][]span
+	// The last place that was sought, since one change seeks the same few times.
+	lastChunk, lastIndex int
 }
 
 const (
@@ -34,9 +36,19 @@ func (s *spanSet) seek(a addr.Virtual) (chunk, i int) {
 	if n == 0 || !endsAfter(n-1) { // JITs mostly allocate upwards
 		return n, 0
 	}
-	chunk = sort.Search(n, endsAfter)
-	c := s.chunks[chunk]
-	return chunk, sort.Search(len(c), func(i int) bool { return c[i].end() > a })
+	if s.lastChunk < n {
+		c := s.chunks[s.lastChunk]
+		for i := max(s.lastIndex-1, 1); i <= s.lastIndex+1 && i < len(c); i++ {
+			if c[i-1].end() <= a && a < c[i].end() {
+				s.lastIndex = i
+				return s.lastChunk, i
+			}
+		}
+	}
+	s.lastChunk = sort.Search(n, endsAfter)
+	c := s.chunks[s.lastChunk]
+	s.lastIndex = sort.Search(len(c), func(i int) bool { return c[i].end() > a })
+	return s.lastChunk, s.lastIndex
 }
 
 // first returns the lowest span that overlaps [start, end).

@@ -110,7 +110,7 @@ func (tl *Timeline) release(s span, start, end addr.Virtual, t mono.Time) {
 	if f.Flags&erased == 0 {
 		h := &tl.history
 		h.push(version{Function: *f, held: span{start: start, size: uint32(end - start)}, until: max(t, f.Born)})
-		for len(h.queue) > tl.MaxDead || h.nameBytes > tl.MaxDeadBytes {
+		for h.len() > tl.MaxDead || h.nameBytes > tl.MaxDeadBytes {
 			h.dropOldest()
 		}
 	}
@@ -275,7 +275,7 @@ func (tl *Timeline) KillUnconfirmed(t mono.Time) {
 
 // Forget drops the versions that died before a time.
 func (tl *Timeline) Forget(before mono.Time) {
-	for h := &tl.history; len(h.queue) > 0 && h.queue[0].until < before; {
+	for h := &tl.history; h.len() > 0 && h.oldest().until < before; {
 		h.dropOldest()
 		tl.Changes++
 	}
