@@ -61,7 +61,13 @@ func TestFromTheFirstPageToTheHotInstruction(t *testing.T) {
 	b.load(b.click("#masthead a", "jitprof"))
 	b.load(b.click("#workloads a", "orcjit"))
 	b.do(b.click("#search", ""), chromedp.KeyEvent("zoo_m"))
-	harness.Eventually(t, "the search", func() bool { return slices.Equal(b.texts(".boxbg.hilite"), []string{"zoo_middle [jit]"}) })
+	harness.Eventually(t, "the search", func() bool { return slices.Contains(b.texts(".boxbg.hilite"), "zoo_middle [jit]") })
+	// A truncated stack gives it a second box, which may be too narrow for its name.
+	for _, text := range b.texts(".boxbg.hilite") {
+		if text != "" && !strings.HasPrefix(text, "zoo_middle") {
+			t.Errorf("the search marks %q", text)
+		}
+	}
 	b.do(b.click(".boxbg", "zoo_leaf"))
 	b.screenshot("zoomed")
 	b.load(b.click("#annotate", "Annotate zoo_leaf"))
