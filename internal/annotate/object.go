@@ -74,10 +74,7 @@ func openObject(o *owner, s *subject, maxDWARF int64) (*object, error) {
 		}
 		return debug, debug.Opened().Size, nil
 	})
-	b.dwarf, b.dwarfErr = debuginfo.Open(b.elf, maxDWARF)
-	if debug := b.names.DebugFile(); debug != nil && errors.Is(b.dwarfErr, objfile.ErrAbsent) {
-		b.dwarf, b.dwarfErr = debuginfo.Open(debug, maxDWARF)
-	}
+	b.dwarf, b.dwarfErr = debuginfo.OpenEither(b.elf, b.names.DebugFile, maxDWARF)
 	return b, nil
 }
 

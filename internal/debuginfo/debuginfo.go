@@ -100,6 +100,15 @@ func Open(f *objfile.File, maxBytes int64) (*Info, error) {
 	return d, nil
 }
 
+// OpenEither is Open for a file or, if that has no DWARF, for its separate debug file, which may be nil.
+func OpenEither(f *objfile.File, separate func() *objfile.File, maxBytes int64) (*Info, error) {
+	info, err := Open(f, maxBytes)
+	if errors.Is(err, objfile.ErrAbsent) && separate() != nil {
+		return Open(separate(), maxBytes)
+	}
+	return info, err
+}
+
 // Frames returns the calls in progress at an address, innermost first, or nil if nothing describes it.
 // For a caller's frame, pass the return address less one. The first address in a compilation unit parses that unit.
 func (d *Info) Frames(a addr.Link) []Frame {

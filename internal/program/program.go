@@ -49,11 +49,7 @@ func Open(path string) (*Program, error) {
 	p := &Program{Path: path, ELF: f, file: file}
 	p.names = symbolize.NewCache().Open(f, absolute, func(path string) (symbolize.DebugReader, int64, error) { return openRegular(path) })
 	p.DebugInfo = sync.OnceValues(func() (*debuginfo.Info, error) {
-		info, err := debuginfo.Open(f, maxDebugInfo)
-		if errors.Is(err, objfile.ErrAbsent) && p.names.DebugFile() != nil {
-			return debuginfo.Open(p.names.DebugFile(), maxDebugInfo)
-		}
-		return info, err
+		return debuginfo.OpenEither(f, p.names.DebugFile, maxDebugInfo)
 	})
 	return p, nil
 }
