@@ -1,7 +1,6 @@
 package main
 
 import (
-	"fmt"
 	"os"
 	"regexp"
 	"time"
@@ -11,7 +10,6 @@ import (
 	"github.com/jitprof/jitprof/internal/activity"
 	"github.com/jitprof/jitprof/internal/annotate"
 	"github.com/jitprof/jitprof/internal/listing"
-	"github.com/jitprof/jitprof/internal/plaintext"
 	"github.com/jitprof/jitprof/internal/window"
 )
 
@@ -58,7 +56,7 @@ func (c *annotateCommand) Run(out *streams) error {
 		return err
 	}
 	if more > 0 {
-		fmt.Fprintf(out.stderr, "jitprof: %d colder functions match %s too\n", more, plaintext.Escape(c.Function.String()))
+		say(out.stderr, "%d colder functions match %s too", more, c.Function)
 	}
 	return status.err()
 }

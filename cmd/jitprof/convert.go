@@ -2,14 +2,12 @@ package main
 
 import (
 	"errors"
-	"fmt"
 	"io"
 	"os"
 
 	"github.com/google/pprof/profile"
 
 	"github.com/jitprof/jitprof/exporters/folded"
-	"github.com/jitprof/jitprof/internal/plaintext"
 	"github.com/jitprof/jitprof/internal/program"
 )
 
@@ -109,5 +107,5 @@ func (c *convertCommand) Run(out *streams) error {
 }
 
 func (v *conversion) note(format string, args ...any) {
-	fmt.Fprintln(v.stderr, "jitprof:", plaintext.Escape(fmt.Sprintf(format, args...)))
+	say(v.stderr, format, args...)
 }

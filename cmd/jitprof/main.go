@@ -39,6 +39,11 @@ func newParser(options ...kong.Option) *kong.Kong {
 // streams is where a command prints.
 type streams struct{ stdout, stderr io.Writer }
 
+// say prints one line for the user, in which a target's text stays text.
+func say(w io.Writer, format string, args ...any) {
+	fmt.Fprintln(w, "jitprof:", plaintext.Escape(fmt.Sprintf(format, args...)))
+}
+
 // exitStatus is an error that has been reported already.
 type exitStatus int
 
@@ -64,7 +69,7 @@ func main() {
 		os.Exit(int(status))
 	}
 	if err != nil {
-		fmt.Fprintln(os.Stderr, "jitprof:", plaintext.Escape(err.Error()))
+		say(os.Stderr, "%v", err)
 		os.Exit(1)
 	}
 }

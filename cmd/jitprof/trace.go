@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/jitprof/jitprof/internal/calls"
-	"github.com/jitprof/jitprof/internal/plaintext"
 	"github.com/jitprof/jitprof/internal/trace"
 	"github.com/jitprof/jitprof/internal/trace/keeper"
 )
@@ -105,7 +104,7 @@ func (c *traceCommand) configure(out *streams) (*target, trace.Config, error) {
 	const fastest = 100_000_000
 	config := trace.Config{
 		PIDs: c.PID, Cgroup: c.Cgroup, MaxRate: c.MaxRate, KeeperArgs: []string{"trace", "--function=", "--keeper"},
-		Warn: func(text string) { fmt.Fprintln(out.stderr, "jitprof:", plaintext.Escape(text)) },
+		Warn: func(text string) { say(out.stderr, "%s", text) },
 	}
 	target, err := c.target()
 	if err != nil {
@@ -158,21 +157,18 @@ func (c *traceCommand) await(ctx context.Context, ended <-chan struct{}, began t
 
 func printTrace(table, stderr io.Writer, r *trace.Result) error {
 	err := calls.WriteConcludedTable(table, r.Rows)
-	say := func(format string, args ...any) {
-		fmt.Fprintln(stderr, "jitprof:", plaintext.Escape(fmt.Sprintf(format, args...)))
-	}
-	say("traced for %v; %s lost", r.Took.Round(time.Millisecond), countOf(r.Lost, "event"))
+	say(stderr, "traced for %v; %s lost", r.Took.Round(time.Millisecond), countOf(r.Lost, "event"))
 	for _, cost := range r.Costs {
-		say("%v add %s to a call, of which %s is in its own time above", cost.Mechanism, between(cost.Added), between(cost.Seen))
+		say(stderr, "%v add %s to a call, of which %s is in its own time above", cost.Mechanism, between(cost.Added), between(cost.Seen))
 	}
 	if r.Lost > 0 {
-		say("the counts are too low, as jitprof could not keep up; give it more CPU, or trace fewer functions")
+		say(stderr, "the counts are too low, as jitprof could not keep up; give it more CPU, or trace fewer functions")
 	}
 	for _, note := range r.Notes {
-		say("%s", note)
+		say(stderr, "%s", note)
 	}
 	if r.Cut != nil {
-		say("%v", r.Cut)
+		say(stderr, "%v", r.Cut)
 	}
 	return err
 }

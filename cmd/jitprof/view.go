@@ -16,7 +16,6 @@ import (
 
 	"github.com/google/pprof/profile"
 
-	"github.com/jitprof/jitprof/internal/plaintext"
 	"github.com/jitprof/jitprof/internal/viewer"
 )
 
@@ -48,7 +47,7 @@ func (c *viewCommand) Run(out *streams) error {
 		case len(paths) == 1:
 			return err
 		case !path.listed || !errors.Is(err, fs.ErrNotExist):
-			fmt.Fprintln(out.stderr, "jitprof: left out:", plaintext.Escape(err.Error()))
+			say(out.stderr, "left out: %v", err)
 		}
 	}
 	if added == 0 {
