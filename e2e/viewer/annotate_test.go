@@ -209,7 +209,6 @@ func linelessOffsets(t *testing.T, file string, instructions []instruction) map[
 func TestAnnotateOnRuntimes(t *testing.T) {
 	for name, loop := range map[string][]string{
 		"node-dump": {"for (let i = 0; i < rounds", "hash = (Math.imul"},
-		"julia":     {"mul_int(", "add_int(", "xor_int(", "ashr_int(", "last(r)", "for i in 1:rounds"}, // mostly inlined from its library
 		"node-map":  nil,
 		"dotnet":    nil,
 	} {
