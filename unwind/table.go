@@ -1,12 +1,10 @@
 package unwind
 
 import (
-	"cmp"
 	"crypto/sha256"
 	"encoding/binary"
 	"fmt"
 	"math"
-	"slices"
 
 	"github.com/jitprof/jitprof/internal/addr"
 	"github.com/jitprof/jitprof/internal/ehframe"
@@ -53,35 +51,22 @@ func compile(frames EHFrame, goFunctions []GoFunction, arch rule.Arch, marks ...
 		return nil, fmt.Errorf("%d FDEs are over the limit of %d", count, maxFDEs)
 	}
 	fdes := make([]ehframe.FDE, 0, count)
-	spans := make([]span, 0, cap(fdes)+len(goFunctions))
 	for fde, err := range section.FDEs() {
 		if err == nil && fde.End > fde.Start {
-			fdes, spans = append(fdes, fde), append(spans, span{fde.Start, len(spans)})
+			fdes = append(fdes, fde)
 		}
 	}
-	for i := range goFunctions {
-		spans = append(spans, span{uint64(goframe.Start(&goFunctions[i])), len(spans)})
-	}
-	slices.SortFunc(spans, func(a, b span) int {
-		if a.start != b.start {
-			return cmp.Compare(a.start, b.start)
-		}
-		// After the FDE of a function that it has rewritten in place, BOLT keeps the stale one.
-		if a.index < len(fdes) && b.index < len(fdes) {
-			return b.index - a.index
-		}
-		return a.index - b.index
-	})
+	spans := orderedSpans(fdes, goFunctions)
 
 	var builder table.Builder
-	emit := boltcode.Correct(marks, func(pc uint64, r rule.Rule) { builder.Add(pc, r.Pack()) })
+	emit := boltcode.Correct(marks, builder.Add)
 	var limit uint64 // where spans overlap, the later one takes over
-	add := func(pc uint64, r rule.Rule) {
+	add := func(pc uint64, r rule.Packed) {
 		if pc < limit {
 			emit(pc, r)
 		}
 	}
-	program := goframe.NewProgram(goFunctions, arch)
+	machine, program := cfi.NewMachine(arch), goframe.NewProgram(goFunctions, arch)
 	for i, s := range spans {
 		limit = math.MaxUint64
 		if i+1 < len(spans) {
@@ -89,34 +74,28 @@ func compile(frames EHFrame, goFunctions []GoFunction, arch rule.Arch, marks ...
 		}
 		if s.index < len(fdes) {
 			fde := &fdes[s.index]
-			cfi.Rows(fde, arch, add)
+			machine.Rows(fde, add)
 			if fde.CIE.Signal { // a sample in the trampoline's last instruction, the system call, has the pc after it
-				add(fde.End+1, rule.Rule{})
+				add(fde.End+1, rule.Packed{})
 			} else {
-				add(fde.End, rule.Rule{})
+				add(fde.End, rule.Packed{})
 			}
 			continue
 		}
 		f := &goFunctions[s.index-len(fdes)]
 		program.Rows(f, func(pc addr.Link, r rule.Rule) {
 			if pc < f.End {
-				add(uint64(pc), r)
+				add(uint64(pc), r.Pack())
 			}
 		})
-		add(uint64(f.End), rule.Rule{})
+		add(uint64(f.End), rule.Packed{})
 	}
-	emit(math.MaxUint64, rule.Rule{}) // for the marks after the last span
+	emit(math.MaxUint64, rule.Packed{}) // for the marks after the last span
 	pieces, err := builder.Table()
 	if err != nil {
 		return nil, err
 	}
 	return &Table{pieces}, nil
-}
-
-// span is the code that one FDE or one Go function describes.
-type span struct {
-	start uint64
-	index int // counts the FDEs, then the functions
 }
 
 // Lookup returns the rule at an address.

@@ -238,19 +238,23 @@ func (s *scanner) markLoadBefore(end int) bool {
 }
 
 // Correct passes rows on to add, and between them the rows that the marks call for. The rows must come in order.
-func Correct(marks []Mark, add func(pc uint64, r rule.Rule)) func(pc uint64, r rule.Rule) {
+func Correct(marks []Mark, add func(pc uint64, r rule.Packed)) func(pc uint64, r rule.Packed) {
 	if len(marks) == 0 {
 		return add
 	}
 	var mark Mark
-	var last rule.Rule
-	return func(pc uint64, r rule.Rule) {
+	var last rule.Packed
+	addLast := func(pc uint64) {
+		corrected := mark.correct(last.Unpack())
+		add(pc, corrected.Pack())
+	}
+	return func(pc uint64, r rule.Packed) {
 		for len(marks) > 0 && marks[0].PC <= pc {
 			if mark, marks = marks[0], marks[1:]; mark.PC < pc && (len(marks) == 0 || marks[0].PC > mark.PC) {
-				add(mark.PC, mark.correct(last))
+				addLast(mark.PC)
 			}
 		}
 		last = r
-		add(pc, mark.correct(r))
+		addLast(pc)
 	}
 }

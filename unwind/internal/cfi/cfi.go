@@ -44,49 +44,67 @@ const (
 // maxRemembered bounds DW_CFA_remember_state. Compilers nest it once or twice.
 const maxRemembered = 8
 
-// machine is the state of the instructions of one FDE.
-type machine struct {
-	fde     *ehframe.FDE
-	arch    rule.Arch
-	pc      uint64
-	state   state
-	initial state
-	// Only the latest remembered state is kept in place, as there is hardly ever another.
-	remembered state
-	older      []state
-	depth      int
+// Machine runs the instructions of FDEs, one after another.
+type Machine struct {
+	arch  rule.Arch
+	fde   *ehframe.FDE
+	pc    uint64
+	state state
+	// changed says that state may differ from that of the row before.
+	changed    bool
+	remembered []state
+
+	// What the latest CIE's instructions gave. Neighbouring FDEs nearly always share theirs.
+	cie      *ehframe.CIE
+	initial  state
+	validCIE bool
 }
+
+// NewMachine returns a machine for the CFI of an architecture.
+func NewMachine(arch rule.Arch) *Machine { return &Machine{arch: arch} }
 
 // Rows calls row for each address of the FDE from which a rule holds, in ascending order and
 // beginning with its start. From a malformed or unknown instruction on, the rule is Unsupported.
-func Rows(fde *ehframe.FDE, arch rule.Arch, row func(pc uint64, r rule.Rule)) {
-	var m machine
-	m.fde, m.arch, m.pc = fde, arch, fde.Start
-	common := fde.CIE.Instructions
-	_, ok := m.run(&common)
-	m.initial = m.state
-
+func (m *Machine) Rows(fde *ehframe.FDE, row func(pc uint64, r rule.Packed)) {
+	ok := m.begin(fde)
+	var packed rule.Packed
 	for own := fde.Instructions; m.pc < fde.End; {
 		var next uint64
 		if ok {
 			next, ok = m.run(&own)
 		}
 		from := m.pc
-		if ok && from == fde.Start && next == from+4 && arch.HasLinkRegister && describesPLTPush(own) {
+		if ok && m.arch.HasLinkRegister && from == fde.Start && next == from+4 && describesPLTPush(own) {
 			m.pc = next
 			next, ok = m.run(&own)
 		}
 		if !ok || next < m.pc {
-			row(from, rule.Rule{Kind: rule.Unsupported})
+			row(from, (&rule.Rule{Kind: rule.Unsupported}).Pack())
 			return
 		}
 		if next > from {
-			var r rule.Rule
-			m.state.express(&r, &m.arch, fde.CIE.Signal)
-			row(from, r)
+			if m.changed {
+				var r rule.Rule
+				m.state.express(&r, &m.arch, fde.CIE.Signal)
+				packed, m.changed = r.Pack(), false
+			}
+			row(from, packed)
 		}
 		m.pc = next
 	}
+}
+
+// begin puts the machine in the state that an FDE's CIE describes, and reports whether that is valid.
+func (m *Machine) begin(fde *ehframe.FDE) bool {
+	m.fde, m.pc = fde, fde.Start
+	if fde.CIE != m.cie {
+		m.cie, m.state, m.initial, m.remembered = fde.CIE, state{}, state{}, m.remembered[:0]
+		common := fde.CIE.Instructions
+		_, m.validCIE = m.run(&common)
+		m.initial = m.state
+	}
+	m.state, m.changed, m.remembered = m.initial, true, m.remembered[:0]
+	return m.validCIE
 }
 
 // describesPLTPush recognises how glibc's resolver for arm64 says that the PLT has pushed its return
@@ -96,7 +114,7 @@ func describesPLTPush(r ehframe.Reader) bool {
 }
 
 // run executes the instructions of one row, and returns the address of the next.
-func (m *machine) run(r *ehframe.Reader) (next uint64, ok bool) {
+func (m *Machine) run(r *ehframe.Reader) (next uint64, ok bool) {
 	for r.Len() > 0 {
 		var delta uint64
 		switch op := r.U8(); {
@@ -124,7 +142,7 @@ func (m *machine) run(r *ehframe.Reader) (next uint64, ok bool) {
 }
 
 // execute applies an instruction that stays within the row.
-func (m *machine) execute(op uint8, r *ehframe.Reader) bool {
+func (m *Machine) execute(op uint8, r *ehframe.Reader) bool {
 	cfa, align := &m.state.cfa, m.fde.CIE.DataAlign
 	switch op & 0xc0 {
 	case opOffset:
@@ -134,6 +152,7 @@ func (m *machine) execute(op uint8, r *ehframe.Reader) bool {
 		m.restore(uint64(op &^ 0xc0))
 		return true
 	}
+	m.changed = true
 	switch op {
 	case opNegateRAState, opNegateRAStatePC: // the walkers strip every return address, signed or not
 	case opArgsSize:
@@ -174,22 +193,16 @@ func (m *machine) execute(op uint8, r *ehframe.Reader) bool {
 		m.set(r.ULEB(), column{how: opaque})
 		r.Block()
 	case opRememberState:
-		if m.depth == maxRemembered {
+		if len(m.remembered) == maxRemembered {
 			return false
 		}
-		if m.depth > 0 {
-			m.older = append(m.older, m.remembered)
-		}
-		m.remembered = m.state
-		m.depth++
+		m.remembered = append(m.remembered, m.state)
 	case opRestoreState:
-		if m.depth == 0 {
+		last := len(m.remembered) - 1
+		if last < 0 {
 			return false
 		}
-		m.state = m.remembered
-		if m.depth--; m.depth > 0 {
-			m.remembered, m.older = m.older[m.depth-1], m.older[:m.depth-1]
-		}
+		m.state, m.remembered = m.remembered[last], m.remembered[:last]
 	default:
 		return false
 	}
@@ -197,7 +210,7 @@ func (m *machine) execute(op uint8, r *ehframe.Reader) bool {
 }
 
 // tracked maps a register to its place in state.columns.
-func (m *machine) tracked(register uint64) (int, bool) {
+func (m *Machine) tracked(register uint64) (int, bool) {
 	switch register {
 	case m.fde.CIE.RAColumn:
 		return columnRA, true
@@ -211,14 +224,14 @@ func (m *machine) tracked(register uint64) (int, bool) {
 	return 0, false
 }
 
-func (m *machine) set(register uint64, c column) {
+func (m *Machine) set(register uint64, c column) {
 	if i, ok := m.tracked(register); ok {
-		m.state.columns[i] = c
+		m.state.columns[i], m.changed = c, true
 	}
 }
 
-func (m *machine) restore(register uint64) {
+func (m *Machine) restore(register uint64) {
 	if i, ok := m.tracked(register); ok {
-		m.state.columns[i] = m.initial.columns[i]
+		m.state.columns[i], m.changed = m.initial.columns[i], true
 	}
 }

@@ -76,8 +76,11 @@ func TestRows(t *testing.T) {
 				arch, cie = rule.ARM64(), ehframe.CIE{CodeAlign: 4, DataAlign: -8, RAColumn: 30, Instructions: reader(t, "0c 1f 00")}
 			}
 			var got []row
-			Rows(&ehframe.FDE{End: 1 << 20, CIE: &cie, Instructions: reader(t, c.instructions)}, arch, func(pc uint64, r rule.Rule) {
-				got = append(got, row{pc, r})
+			machine := NewMachine(arch)
+			// Nothing of an FDE may be left for the next, which shares its CIE.
+			machine.Rows(&ehframe.FDE{End: 8, CIE: &cie, Instructions: reader(t, "0e 40 86 04 0a 41")}, func(uint64, rule.Packed) {})
+			machine.Rows(&ehframe.FDE{End: 1 << 20, CIE: &cie, Instructions: reader(t, c.instructions)}, func(pc uint64, r rule.Packed) {
+				got = append(got, row{pc, r.Unpack()})
 			})
 			if !slices.Equal(got, c.want) {
 				t.Errorf("got  %+v\nwant %+v", got, c.want)

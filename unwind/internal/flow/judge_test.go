@@ -111,14 +111,14 @@ func (lib *library) function(fde *ehframe.FDE) *function {
 	}
 	var current rule.Rule
 	i := 0
-	fill := func(pc uint64, r rule.Rule) {
+	fill := func(pc uint64, r rule.Packed) {
 		for ; i < len(fn.sites) && fn.sites[i].pc < addr.Virtual(pc); i++ {
 			fn.sites[i].truth = current
 		}
-		current = r
+		current = r.Unpack()
 	}
-	cfi.Rows(fde, lib.Arch, fill)
-	fill(fde.End, rule.Rule{})
+	cfi.NewMachine(lib.Arch).Rows(fde, fill)
+	fill(fde.End, rule.Packed{})
 	return fn
 }
 

@@ -68,6 +68,9 @@ func (r *Rule) Pack() Packed {
 	}
 }
 
+// Unpack is the inverse of Pack.
+func (p Packed) Unpack() Rule { return FromWords(p.Words()) }
+
 // Words is the rule as the tables store it.
 func (p Packed) Words() [4]uint32 {
 	return [4]uint32{uint32(p.Low), uint32(p.Low >> 32), uint32(p.High), uint32(p.High >> 32)}
