@@ -14,6 +14,7 @@ import (
 
 	"github.com/jitprof/jitprof/e2e/internal/harness"
 	"github.com/jitprof/jitprof/internal/objfile/objfiletest"
+	"github.com/jitprof/jitprof/internal/testenv"
 )
 
 func TestDumpsOfAProcessTree(t *testing.T) {
@@ -91,6 +92,11 @@ func TestCountersEqualTheRuntimesDump(t *testing.T) {
 		}
 		if !strings.Contains(notes, "indirect call") {
 			t.Errorf("it says only: %s", notes)
+		}
+		// Without another capability, the kernel does not open a mapping's file.
+		tracer := []string{testenv.Tool(t, "setpriv"), "--bounding-set=-all,+sys_ptrace", harness.Binary(t), "convert", "--to=bolt"}
+		if got := testenv.Run(t, tracer[0], append(tracer[1:], "--pid", strconv.Itoa(p.PID), "--binary", plain)...); string(got) != live {
+			t.Errorf("with only the right to trace it:\n%s", got)
 		}
 		t.Logf("%d branches and direct calls, and the entries of %d functions, are equal", len(wantEdges), len(wantEntries))
 		optimize(t, plain, objfiletest.Write(t, "live.fdata", []byte(live)))

@@ -41,7 +41,7 @@ func ReadCounters(pid int, wanted func(path, buildID string) bool) (p *Profile, 
 		if done[m.File] {
 			continue
 		}
-		file, err := target.OpenMapped(&m)
+		file, err := target.OpenListed(&m)
 		if err != nil {
 			unreadable = fmt.Errorf("%s: %w", m.Path, err)
 			continue

@@ -8,7 +8,6 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -184,10 +183,7 @@ func (t *target) is32Bit() bool {
 func (t *target) openMapped(path string) (*targetfs.File, *process.Mapping) {
 	for i := range t.mappings {
 		if m := &t.mappings[i]; m.Path == path && path != "" {
-			f, err := t.OpenMapped(m)
-			if err != nil {
-				f, _ = t.OpenByPath(m, time.Now())
-			}
+			f, _ := t.OpenListed(m)
 			return f, m
 		}
 	}

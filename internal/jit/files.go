@@ -8,7 +8,6 @@ import (
 	"path"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/jitprof/jitprof/internal/mono"
 	"github.com/jitprof/jitprof/internal/process"
@@ -52,10 +51,7 @@ func (s *Sources) CatchUp() error {
 		if !OwnsDump(s.process, m.Path) {
 			continue
 		}
-		f, openErr := s.process.OpenMapped(&m)
-		if openErr != nil { // that needs a capability of its own
-			f, openErr = s.process.OpenByPath(&m, time.Now().Add(time.Hour))
-		}
+		f, openErr := s.process.OpenListed(&m)
 		if openErr != nil {
 			err = errors.Join(err, fmt.Errorf("open %s: %w", m.Path, openErr))
 			continue

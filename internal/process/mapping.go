@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/jitprof/jitprof/internal/addr"
+	"github.com/jitprof/jitprof/internal/stall"
 	"github.com/jitprof/jitprof/internal/targetfs"
 )
 
@@ -99,8 +100,19 @@ func (p *Process) OpenMapped(m *Mapping) (*targetfs.File, error) {
 	return verify(f, m)
 }
 
+// OpenListed opens the file of a mapping that Mappings has just returned. It is OpenMapped, but goes by
+// the path for a caller without the capability that that takes. A mapped inode cannot have been reused.
+func (p *Process) OpenListed(m *Mapping) (*targetfs.File, error) {
+	f, err := p.OpenMapped(m)
+	if err != nil && !errors.Is(err, stall.ErrStalled) {
+		return p.OpenByPath(m, time.Time{})
+	}
+	return f, err
+}
+
 // OpenByPath opens the file of a mapping that may be gone, or is another process's in the same root.
 // A file that was created or written after unchangedSince is not it, though it may have its inode.
+// The zero time allows any change.
 func (p *Process) OpenByPath(m *Mapping, unchangedSince time.Time) (*targetfs.File, error) {
 	if p.Root == nil {
 		return nil, ErrGone
@@ -109,7 +121,7 @@ func (p *Process) OpenByPath(m *Mapping, unchangedSince time.Time) (*targetfs.Fi
 	if err != nil {
 		return nil, err
 	}
-	if f.Opened().Changed.After(unchangedSince) {
+	if !unchangedSince.IsZero() && f.Opened().Changed.After(unchangedSince) {
 		f.Close()
 		return nil, fmt.Errorf("%s: %w", m.Path, ErrReplaced)
 	}

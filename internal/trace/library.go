@@ -7,7 +7,6 @@ import (
 	"path"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/jitprof/jitprof/internal/addr"
 	"github.com/jitprof/jitprof/internal/nearmatch"
@@ -53,10 +52,7 @@ func newLibrary(pattern catalog.Pattern) library {
 
 // open searches the file of a mapping, unless it has done so. The result may be nil, with or without an error.
 func (l *library) open(p *process.Process, m *process.Mapping) (*binary, error) {
-	f, err := p.OpenMapped(m)
-	if err != nil { // that takes a capability of its own, and the mapping may have changed since
-		f, err = p.OpenByPath(m, time.Now().Add(time.Hour)) // its code is compared with memory anyway
-	}
+	f, err := p.OpenListed(m)
 	if err != nil {
 		if current, _ := p.Mappings(); m.Shared || !slices.Contains(current, *m) {
 			return nil, nil // it is gone, or a JIT's memory

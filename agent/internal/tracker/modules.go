@@ -119,7 +119,7 @@ func (p *Program) withFile(file *space.File, grows bool, take func(*targetfs.Fil
 	}
 	unchangedSince := file.Seen.Wall()
 	if grows {
-		unchangedSince = time.Now().Add(time.Hour)
+		unchangedSince = time.Time{}
 	}
 	f, err := via.OpenByPath(&file.Mapping, unchangedSince)
 	if err != nil {
