@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
@@ -152,6 +153,8 @@ func (in *input) kind() (inputKind, error) {
 		return xrayInput, nil
 	case bolt.IsFdata(head):
 		return fdataInput, nil
+	case strings.HasPrefix(http.DetectContentType(head), "text/"):
+		return "", errors.New("it is text, and neither a pprof profile nor BOLT's fdata; if it is folded stacks, record again without --format folded")
 	}
 	return pprofInput, nil // which, uncompressed, has no mark
 }

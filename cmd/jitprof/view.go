@@ -11,7 +11,6 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
-	"strings"
 	"syscall"
 
 	"github.com/google/pprof/profile"
@@ -83,9 +82,6 @@ func addProfile(saved *viewer.Saved, name string) error {
 	}
 	if kind == emptyInput {
 		return fmt.Errorf("%s is empty", name)
-	}
-	if head, _ := in.Peek(in.Size()); err == nil && strings.HasPrefix(http.DetectContentType(head), "text/") {
-		return fmt.Errorf("%s is text, not a pprof profile; if it is folded stacks, record again without --format folded", name)
 	}
 	var p *profile.Profile
 	if err == nil {

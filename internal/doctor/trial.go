@@ -94,7 +94,7 @@ func (t *Trial) Export(p *profile.Profile) error {
 		if slices.ContainsFunc(s.Location, generated) {
 			t.Generated += s.Value[0]
 		}
-		if n := len(s.Location); n > 1 && s.Location[n-1].Mapping == nil {
+		if n := len(s.Location); n > 1 && window.KindOf(s.Location[n-1]) == window.Marker {
 			marker := describeFrame(s.Location[n-1])
 			if t.ends[marker] == nil {
 				t.ends[marker] = map[string]int64{}
@@ -120,7 +120,7 @@ func describeFrame(l *profile.Location) string {
 
 // generated includes .NET's precompiled images, which have names only from the runtime's files.
 func generated(l *profile.Location) bool {
-	return l.Mapping != nil && (l.Mapping.File == window.JITMapping().File || strings.HasSuffix(l.Mapping.File, ".dll"))
+	return window.KindOf(l) == window.JIT || l.Mapping != nil && strings.HasSuffix(l.Mapping.File, ".dll")
 }
 
 // warning is one that the agent logged: a reason, as in its metrics, and an error.
