@@ -115,14 +115,32 @@ func testInCluster(t *testing.T) {
 		if _, err := net.Dial("tcp", net.JoinHostPort(string(agent), "7072")); !errors.Is(err, syscall.ECONNREFUSED) {
 			t.Errorf("connecting to the port of /profile gives %v, want a refusal", err)
 		}
-		tunnel := harness.Start(t, "kubectl", "--namespace=jitprof", "port-forward", "--address=127.0.0.1", "daemonset/jitprof", ":7072")
-		local := "http://" + tunnel.Await(`from (\S+) ->`)[1]
+		local := forwardViewer(t)
 		harness.Get(t, local+"/profile?seconds=10")
 		for route, want := range map[string]string{
 			"/": "shop/checkout/app", "/workloads/all/flamegraph": " [jit]", "/workloads/all/jit": "perf map",
 		} {
 			if page := string(harness.Get(t, local+route)); !strings.Contains(page, want) {
 				t.Errorf("the viewer's %s lacks %s", route, want)
+			}
+		}
+	})
+
+	t.Run("the viewer lists a pod's instructions", func(t *testing.T) {
+		startTenant(t, "spinner", untilKilled, "spin")
+		defer kubectl(t, "--namespace=shop", "delete", "pod/spinner", "--grace-period=1")
+		annotate := forwardViewer(t) + "/workloads/all/annotate"
+		harness.Eventually(t, "samples of both functions", func() bool {
+			time.Sleep(time.Second) // an emulated node has little time for pages
+			hottest := string(harness.Get(t, annotate))
+			return strings.Contains(hottest, "tenant_jit") && strings.Contains(hottest, "count_natively")
+		})
+		for function, wants := range map[string][]string{
+			"tenant_jit": {`class="hot"`, "mov $0x10000,%ecx"}, "count_natively": {`class="hot"`, "tenant.c:"},
+		} {
+			page := string(harness.Get(t, annotate+"?f="+function))
+			if slices.ContainsFunc(wants, func(want string) bool { return !strings.Contains(page, want) }) {
+				t.Errorf("the listing of %s lacks one of %q:\n%s", function, wants, page)
 			}
 		}
 	})
@@ -140,6 +158,14 @@ func testInCluster(t *testing.T) {
 		})
 		harness.Get(t, agent.url("/readyz"))
 	})
+}
+
+// forwardViewer returns the URL of a tunnel to the agent's loopback listener, made as the manual says.
+func forwardViewer(t *testing.T) string {
+	t.Helper()
+	pod := kubectl(t, "--namespace=jitprof", "get", "pods", "--output=jsonpath={.items[0].metadata.name}")
+	tunnel := harness.Start(t, "kubectl", "--namespace=jitprof", "port-forward", "--address=127.0.0.1", pod, ":7072")
+	return "http://" + tunnel.Await(`from (\S+) ->`)[1]
 }
 
 // checkPrivileges asks the kernel and the API server, not the chart.
@@ -203,7 +229,7 @@ func uninstall(t *testing.T) {
 	kubectl(t, "--namespace=jitprof", "wait", "--timeout=4m", "--for=delete", "pods", "--all")
 }
 
-func startTenant(t *testing.T, name string, cpu time.Duration) {
+func startTenant(t *testing.T, name string, cpu time.Duration, modes ...string) {
 	t.Helper()
 	run(t, fmt.Appendf(nil, `
 apiVersion: v1
@@ -214,12 +240,12 @@ spec:
   containers:
     - name: app
       image: localhost/tenant:test
-      args: ["%.0f"]
+      args: ["%.0f", %s]
       resources: {limits: {cpu: 500m}}
       securityContext: {runAsUser: 1000, runAsGroup: 1000, capabilities: {drop: [ALL]}}
       volumeMounts: [{name: tmp, mountPath: /tmp}]
   volumes: [{name: tmp, emptyDir: {}}]
-`, name, cpu.Seconds()), "kubectl", "create", "--filename=-")
+`, name, cpu.Seconds(), strings.Join(modes, ", ")), "kubectl", "create", "--filename=-")
 }
 
 func kubectl(t *testing.T, args ...string) string {

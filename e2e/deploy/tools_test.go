@@ -73,7 +73,7 @@ const tenantStack = `;main;tenant_jit;read_zeros;.*;ksys_read;vfs_read\b`
 
 func buildTenant(t *testing.T, path string) {
 	t.Helper()
-	testenv.Run(t, "gcc", "-O2", "-Wall", "-Werror", "-fomit-frame-pointer", "-static", "-o", path, "testdata/tenant.c")
+	testenv.Run(t, "gcc", "-O2", "-g", "-Wall", "-Werror", "-fomit-frame-pointer", "-static", "-o", path, "testdata/tenant.c")
 }
 
 func readFile(t *testing.T, path ...string) []byte {

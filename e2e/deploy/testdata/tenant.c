@@ -3,6 +3,7 @@
 //   main -> tenant_jit (generated) -> read_zeros (native) -> the kernel
 //
 // It works for as many seconds of CPU time as its argument says. Without one it sleeps, as a pod's sandbox does.
+// With a second argument it spins in generated and in native code instead, which then have samples of their own.
 #include <err.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -28,12 +29,24 @@ static const char tenant_jit[] = {
 	0xc3,                   // ret
 };
 
-static void announce(const void *code) {
+static const char tenant_spin[] = {
+	0xb9, 0x00, 0x00, 0x01, 0x00, // mov ecx, 65536
+	0xff, 0xc9,                   // dec ecx
+	0x75, 0xfc,                   // jnz back
+	0xff, 0xe7,                   // jmp rdi
+};
+
+static void count_natively(void) {
+	for (volatile int left = 65536; left; left--)
+		;
+}
+
+static void announce(const void *code, size_t size) {
 	char path[32];
 	struct stat st;
 	sprintf(path, "/tmp/perf-%d.map", getpid());
 	int map = open(path, O_WRONLY | O_CREAT | O_TRUNC, 0600);
-	if (map < 0 || dprintf(map, "%lx %zx tenant_jit\n", (unsigned long)code, sizeof tenant_jit) < 0 || fstat(map, &st))
+	if (map < 0 || dprintf(map, "%lx %zx tenant_jit\n", (unsigned long)code, size) < 0 || fstat(map, &st))
 		err(1, "%s", path);
 	printf("READY %s uid=%d mode=%o\n", path, st.st_uid, st.st_mode & 0777);
 	fflush(stdout);
@@ -42,15 +55,17 @@ static void announce(const void *code) {
 int main(int argc, char **argv) {
 	if (argc < 2)
 		return pause();
-	void *code = mmap(NULL, sizeof tenant_jit, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	int spins = argc > 2;
+	size_t size = spins ? sizeof tenant_spin : sizeof tenant_jit;
+	void *code = mmap(NULL, size, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	zeros = open("/dev/zero", O_RDONLY);
 	if (code == MAP_FAILED || zeros < 0)
 		err(1, "set up");
-	memcpy(code, tenant_jit, sizeof tenant_jit);
-	announce(code);
+	memcpy(code, spins ? tenant_spin : tenant_jit, size);
+	announce(code, size);
 
 	for (clock_t end = atof(argv[1]) * CLOCKS_PER_SEC; clock() < end;)
 		for (int i = 0; i < 100; i++)
-			((void (*)(void (*)(void)))code)(read_zeros);
+			((void (*)(void (*)(void)))code)(spins ? count_natively : read_zeros);
 	return 0;
 }
