@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -125,4 +126,12 @@ func TestGDBJITInterfaceAlone(t *testing.T) {
 	profile := recording.Profile()
 	workload.Check(t, "llvm-gdb", harness.StacksOf(profile))
 	checkCallLine(t, profile, "zoo_middle", "chain.c", "return zoo_leaf(")
+}
+
+// The recording is over before a JVM could answer.
+func TestShortRecordingWaitsForTheJVMsMap(t *testing.T) {
+	jvm := harness.Start(t, workload.Command(t, "java", time.Minute)...).Ready()
+	recording := harness.StartRecord(t, "--pid", strconv.Itoa(jvm.PID), "--jvm-perf-map", "--duration=40ms", "--frequency=1999")
+	generated := recording.Stacks().Where(harness.Matches(`call_helper;`))
+	generated.AtLeast(t, 1).Expect(t, 100, "have names", harness.Matches(`call_helper;[^[]`))
 }

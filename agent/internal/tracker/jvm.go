@@ -51,8 +51,16 @@ type jvmRequests struct {
 	group   sync.WaitGroup
 }
 
-// stop waits, so that no trigger file is left behind. Each request is bounded in time.
-func (r *jvmRequests) stop() { r.group.Wait() }
+// awaitJVMs lets the requests under way end, each of which is bounded in time. Their maps may be all
+// that names a short recording, and their trigger files must not be left behind.
+func (t *Tracker) awaitJVMs() {
+	t.jvms.group.Wait()
+	for p := range t.open {
+		if p.generated != nil {
+			p.collectJVM()
+		}
+	}
+}
 
 // askJVM notes whether a sample had all its names, and asks for a new map if one is due.
 func (p *Program) askJVM(named bool) {
@@ -61,12 +69,7 @@ func (p *Program) askJVM(named bool) {
 	if j.unnamed -= j.unnamed / memory; !named {
 		j.unnamed += 1.0 / memory
 	}
-	select {
-	case o := <-j.outcome:
-		j.outcome, j.unnamed, j.least = nil, 0, min(max(jvmPauseFactor*o.took, shortestJVMPause), longestJVMPause)
-		p.checkJVM(o.err)
-	default:
-	}
+	p.collectJVM()
 	if !j.due(mono.Now()) || p.Gone() || requests.running.Load() >= maxJVMRequests {
 		return
 	}
@@ -88,6 +91,17 @@ func (p *Program) askJVM(named bool) {
 		err := request.Do(context.Background())
 		outcome <- jvmOutcome{request.Took, err}
 	})
+}
+
+// collectJVM takes in the outcome of a request, if one has ended.
+func (p *Program) collectJVM() {
+	j := &p.generated.jvm
+	select {
+	case o := <-j.outcome:
+		j.outcome, j.unnamed, j.least = nil, 0, min(max(jvmPauseFactor*o.took, shortestJVMPause), longestJVMPause)
+		p.checkJVM(o.err)
+	default:
+	}
 }
 
 // checkJVM backs off from a JVM that could not be asked.

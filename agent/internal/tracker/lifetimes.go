@@ -63,6 +63,7 @@ func (t *Tracker) CloseWindow(before mono.Time, last bool) {
 	polls := 1
 	if last {
 		polls = maxLastPolls
+		t.awaitJVMs()
 	}
 	for p := range t.open {
 		p.finishWindow(before, polls)
@@ -123,7 +124,7 @@ func (t *Tracker) EvictCold(keep *Program) {
 
 // Close lets go of everything.
 func (t *Tracker) Close() {
-	t.jvms.stop()
+	t.awaitJVMs()
 	for p := range t.open {
 		p.close()
 	}
