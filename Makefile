@@ -40,9 +40,10 @@ soak: deps
 fuzz:
 	scripts/fuzz
 
+# The cache names files by their full paths, so one that is shared brings back another checkout's silenced findings.
 lint:
 	go vet -tags $(TAGS) ./...
-	$(LINT) run --build-tags $(TAGS) ./...
+	GOLANGCI_LINT_CACHE='$(shell go env GOCACHE)-lint$(CURDIR)' $(LINT) run --build-tags $(TAGS) ./...
 
 # The C is compiled with -Wall -Werror.
 generate:
