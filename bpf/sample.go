@@ -4,6 +4,8 @@ import (
 	"encoding/binary"
 	"unsafe"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/jitprof/jitprof/internal/mono"
 	"github.com/jitprof/jitprof/unwind"
 )
@@ -34,6 +36,8 @@ type Sample struct {
 	Time    Time
 	Process ProcessID
 	TID     int
+	// Comm is the process's name. It may be empty once a Process has been flushed for it.
+	Comm string
 	// Kernel holds the interrupted pc, then return addresses. It is empty for a tick in user mode.
 	Kernel []unwind.Addr
 	// User holds the frames that the kernel got past, from the leaf.
@@ -118,6 +122,7 @@ func (s *Sampler) Read(sample *Sample) (bool, error) {
 		Time:    Time(h.Time),
 		Process: ProcessID{PID: int(h.Pid), Started: h.StartTime, Execs: h.ExecCount},
 		TID:     int(h.Tid),
+		Comm:    unix.ByteSliceToString(h.Comm[:]),
 		Kernel:  reinterpret[unwind.Addr](frames[:h.KernelFrames]),
 		User:    reinterpret[Frame](frames[h.KernelFrames:][:h.UserFrames]),
 		Stop:    unwind.Stop(h.Stop),

@@ -69,6 +69,7 @@ type samplerHeader struct {
 	InExec       uint8
 	HasMiss      uint8
 	Padding      [6]uint8
+	Comm         [16]uint8
 }
 
 type samplerMiss struct {

@@ -5,6 +5,7 @@ package e2e
 import (
 	"regexp"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -36,6 +37,23 @@ func TestShortProcesses(t *testing.T) {
 			agent.Stop()
 		})
 	}
+}
+
+// No event names the child of a process that is older than the agent, and this one is gone before the agent can look.
+func TestProcessThatIsOnlySampledHasItsName(t *testing.T) {
+	cgroup := harness.NewCgroup(t)
+	const script = `trap 'go=1' USR1; echo READY; until [ "$go" ]; do sleep 0.01; done
+		(echo 0 >"$0/cgroup.procs"; i=0; while [ $i -lt 100000 ]; do i=$((i + 1)); done); true`
+	parent := harness.Start(t, "sh", "-c", script, cgroup.Path).Ready()
+	agent := harness.StartAgent(t, cgroup, "--profiling-cpu-sampling-frequency=499")
+	agent.Signal(syscall.SIGSTOP)
+	parent.Signal(syscall.SIGUSR1)
+	parent.Succeed()
+	agent.Signal(syscall.SIGCONT)
+	agent.NextWindow()
+	agent.NextWindow()
+	harness.StacksOf(agent.Profile(120)).AtLeast(t, 5).Expect(t, 100, "have the shell's name", harness.Label("comm", "sh"))
+	agent.Stop()
 }
 
 func TestCodeInheritedOverFork(t *testing.T) {

@@ -71,6 +71,7 @@ struct task_struct {
 	struct pid *thread_pid;
 	u64 start_boottime;
 	u64 self_exec_id;
+	char comm[16];
 	struct thread_struct thread;
 };
 

@@ -38,6 +38,7 @@ struct header {
 	u8 in_exec;
 	u8 has_miss;
 	u8 padding[6];
+	u8 comm[16]; // only of a program that user space has not published, which may end before that looks
 };
 
 // Kernel frames, then user frames, each from the leaf. Only those in use are sent, unless a miss follows.

@@ -121,6 +121,8 @@ int sample_stack(struct bpf_perf_event_data *ctx)
 	if (w->process.ignored)
 		return 0;
 
+	if (!w->process.start_time)
+		BPF_CORE_READ_STR_INTO(&header.comm, task, group_leader, comm);
 	header.time = bpf_ktime_get_ns();
 	w->sample.header = header;
 	w->range.end = 0;

@@ -66,7 +66,7 @@ func eavesdrop(b *testing.B, ring *ebpf.Map, count int) (records [][]byte) {
 	const (
 		header      = 8
 		busy        = 1 << 31
-		maxFinished = 3104 // a larger record holds a copy of a stack
+		maxFinished = 3120 // the size of struct sample; a larger record holds a copy of a stack
 	)
 	page, size := os.Getpagesize(), uint64(ring.MaxEntries())
 	memory, err := unix.Mmap(ring.FD(), int64(page), page+2*int(size), unix.PROT_READ, unix.MAP_SHARED)

@@ -208,6 +208,9 @@ func (t *Tracker) Program(s *bpf.Sample) *Program {
 		t.lastID++
 		p.Workload.ID, p.Workload.Access.Started = t.lastID, s.Process.Started
 	}
+	if p.Workload.Comm == "" { // no event has told it, and the program may be gone from /proc
+		p.Workload.Comm = s.Comm
+	}
 	p.prepare(s.TID, s.Process.Started)
 	if p.kernel.muted && !p.spent(s.Time) {
 		p.mute(false)
