@@ -154,7 +154,7 @@ func (in *input) kind() (inputKind, error) {
 	case bolt.IsFdata(head):
 		return fdataInput, nil
 	case strings.HasPrefix(http.DetectContentType(head), "text/"):
-		return "", errors.New("it is text, and neither a pprof profile nor BOLT's fdata; if it is folded stacks, record again without --format folded")
+		return "", errors.New("it is text, and neither a pprof profile, BOLT's fdata nor an XRay log; if it is folded stacks, record again without --format folded")
 	}
 	return pprofInput, nil // which, uncompressed, has no mark
 }
