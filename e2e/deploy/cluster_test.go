@@ -66,9 +66,14 @@ func testInCluster(t *testing.T) {
 		kubectl(t, "--namespace=jitprof", "create", "secret", "generic", "parca", "--from-literal=token=test")
 		// The only window closes at SIGTERM, when the pod is long gone.
 		agent := install(t, "--values=testdata/all-values.yaml", "--set=profiling.duration=30m")
-		startTenant(t, "brief", 3*time.Second)
-		kubectl(t, "--namespace=shop", "wait", "--timeout=4m", "--for=jsonpath={.status.phase}=Succeeded", "pod/brief")
-		kubectl(t, "--namespace=shop", "delete", "pod/brief")
+		// Under emulation, the agent's first sight of kubelet, containerd and runc can take longer than a brief pod lives.
+		runTenant(t, "first", 0)
+		harness.Eventually(t, "the agent to catch up", func() bool {
+			before := agent.metric(t, "process_cpu_seconds_total")
+			time.Sleep(2 * time.Second)
+			return agent.metric(t, "process_cpu_seconds_total")-before < 0.4
+		})
+		runTenant(t, "brief", 6*time.Second)
 		harness.Eventually(t, "the agent to be the only pod it knows", func() bool { return agent.metric(t, "jitprof_kubernetes_pods") == 1 })
 		uninstall(t)
 
@@ -241,11 +246,19 @@ spec:
     - name: app
       image: localhost/tenant:test
       args: ["%.0f", %s]
-      resources: {limits: {cpu: 500m}}
+      resources: {requests: {cpu: 100m}, limits: {cpu: 500m}}
       securityContext: {runAsUser: 1000, runAsGroup: 1000, capabilities: {drop: [ALL]}}
       volumeMounts: [{name: tmp, mountPath: /tmp}]
   volumes: [{name: tmp, emptyDir: {}}]
 `, name, cpu.Seconds(), strings.Join(modes, ", ")), "kubectl", "create", "--filename=-")
+}
+
+// runTenant returns when the pod has run to its end, and has been deleted.
+func runTenant(t *testing.T, name string, cpu time.Duration) {
+	t.Helper()
+	startTenant(t, name, cpu)
+	kubectl(t, "--namespace=shop", "wait", "--timeout=4m", "--for=jsonpath={.status.phase}=Succeeded", "pod/"+name)
+	kubectl(t, "--namespace=shop", "delete", "pod/"+name)
 }
 
 func kubectl(t *testing.T, args ...string) string {

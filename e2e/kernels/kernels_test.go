@@ -22,7 +22,9 @@ var only = flag.String("guest.run", "", "run only those tests in a guest that ma
 type architecture struct {
 	name, compiler, loader string
 	qemu, machine, console string
-	guests                 []guest
+	// threads is QEMU's choice between one thread for all CPUs and one for each.
+	threads string
+	guests  []guest
 }
 
 type guest struct {
@@ -43,10 +45,11 @@ func architectures() []architecture {
 	return []architecture{{
 		name: "amd64", compiler: "x86_64-linux-gnu-gcc", loader: "lib64/ld-linux-x86-64.so.2",
 		qemu: "qemu-system-x86_64", machine: "q35", console: "ttyS0",
-		guests: []guest{{"6.1", "6.1", "Nehalem", ""}, {"6.12", "6.12", "Nehalem", slow}, {"6.12-doctor", "6.12", "Nehalem", notOfDoctor}},
+		threads: "single", // or one CPU now and then keeps running the int3 that the other has put in to patch the kernel
+		guests:  []guest{{"6.1", "6.1", "Nehalem", ""}, {"6.12", "6.12", "Nehalem", slow}, {"6.12-doctor", "6.12", "Nehalem", notOfDoctor}},
 	}, {
 		name: "arm64", compiler: "aarch64-linux-gnu-gcc", loader: "lib/ld-linux-aarch64.so.1",
-		qemu: "qemu-system-aarch64", machine: "virt", console: "ttyAMA0",
+		qemu: "qemu-system-aarch64", machine: "virt", console: "ttyAMA0", threads: "multi",
 		guests: []guest{
 			{"6.1", "6.1", "cortex-a72", slow},
 			{"6.1-pac", "6.1", withPAC, notOfWalking},
@@ -71,13 +74,12 @@ func (g guest) boot(t *testing.T, arch *architecture, initramfs string) {
 	kernel := testenv.File(t, filepath.Join(testenv.Cache(t, "kernels", arch.name+"-"+g.series), "vmlinuz"))
 	parameters := []string{
 		"console=" + arch.console, "quiet", "panic=-1", "mitigations=off", "cryptomgr.notests",
-		"maxcpus=1", // until init: QEMU now and then runs a stale breakpoint on one CPU while the other patches the kernel
 		"JITPROF_GUEST=" + g.name, "JITPROF_RUN=" + *only, "JITPROF_SKIP=" + g.skip,
 	}
 	ctx, cancel := context.WithTimeout(t.Context(), 10*time.Minute)
 	defer cancel()
 	// Always in software: nested KVM is often there and broken.
-	cmd := exec.CommandContext(ctx, testenv.Tool(t, arch.qemu), "-accel", "tcg", "-machine", arch.machine, "-cpu", g.cpu,
+	cmd := exec.CommandContext(ctx, testenv.Tool(t, arch.qemu), "-accel", "tcg,thread="+arch.threads, "-machine", arch.machine, "-cpu", g.cpu,
 		"-smp", "2", "-m", "1024", "-nodefaults", "-display", "none", "-serial", "stdio", "-no-reboot",
 		"-kernel", kernel, "-initrd", initramfs, "-append", strings.Join(parameters, " "))
 	cmd.Stderr = t.Output()

@@ -36,20 +36,19 @@ add_module() {
 # boot QEMU_ARGUMENT... runs the guest's /init until the guest powers off. Its console is ./console.log.
 boot() {
 	install -D -t initramfs/bin "$kernel/busybox"
-	mkdir initramfs/{dev,root,sys}
+	mkdir initramfs/{dev,root}
 	printf '%s\n' '#!/bin/busybox sh' '/bin/busybox --install -s /bin' 'mount -t devtmpfs dev /dev' >initramfs/init
 	for module in virtio_pci virtio_blk virtio_net overlay veth; do
 		add_module $module
 	done
-	printf '%s\n' 'mount -t sysfs sys /sys' 'echo 1 >/sys/devices/system/cpu/cpu1/online' 'umount /sys' >>initramfs/init
 	printf '%s\n' 'until [ -b /dev/vda ]; do sleep 0.1; done' 'mount -t ext4 /dev/vda /root' 'exec switch_root /root /init' >>initramfs/init
 	chmod +x initramfs/init
 	(cd initramfs && find . | cpio --create --format=newc --quiet) >initramfs.cpio
 	mke2fs -q -t ext4 -O ^has_journal -d root disk.img 3G >/dev/null
 
-	# Emulation works everywhere, while nested KVM can hang. The second CPU starts late, since QEMU now and
-	# then runs a stale int3 on one CPU while the other patches the kernel, as a boot does all the time.
-	exec qemu-system-x86_64 -accel tcg -cpu Nehalem -smp 2 -m 3072 -nodefaults -display none -no-reboot \
+	# Emulation works everywhere, while nested KVM can hang. There is one CPU: with two, QEMU now and then
+	# keeps running the int3 that the other has put in to patch the kernel, and the guest panics.
+	exec qemu-system-x86_64 -accel tcg -cpu Nehalem -smp 1 -m 3072 -nodefaults -display none -no-reboot \
 		-serial file:console.log -drive file=disk.img,format=raw,if=virtio,cache=unsafe -device virtio-rng-pci \
-		-kernel "$kernel/vmlinuz" -initrd initramfs.cpio -append 'console=ttyS0 quiet maxcpus=1 panic=-1 mitigations=off cryptomgr.notests' "$@"
+		-kernel "$kernel/vmlinuz" -initrd initramfs.cpio -append 'console=ttyS0 quiet panic=-1 mitigations=off cryptomgr.notests' "$@"
 }
