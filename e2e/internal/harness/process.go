@@ -57,10 +57,17 @@ func StartCmd(tb testing.TB, cmd *exec.Cmd) *Process {
 	}
 	cmd.SysProcAttr.Setpgid = !cmd.SysProcAttr.Setsid
 	cmd.WaitDelay = time.Second // a descendant may keep the pipe open
+	earlier := time.Now().Add(-time.Second) // file times are coarse
 	if err := cmd.Start(); err != nil {
 		tb.Fatal(err)
 	}
 	p.PID = cmd.Process.Pid
+	// PIDs come round again, and a test must not take an earlier process's files for this one's.
+	for _, path := range leftovers(p.PID) {
+		if info, err := os.Lstat(path); err == nil && info.ModTime().Before(earlier) {
+			os.Remove(path)
+		}
+	}
 	go func() {
 		defer close(p.exited)
 		_ = cmd.Wait() // Wait reads the status
@@ -139,15 +146,20 @@ func (p *Process) Succeed() {
 // RemoveLeftovers removes what runtimes and perf leave behind under a process's ID. The harness does
 // so itself for the commands that it starts, and for each process in a recording.
 func RemoveLeftovers(pid int) {
+	for _, path := range leftovers(pid) {
+		os.Remove(path)
+	}
+}
+
+func leftovers(pid int) (paths []string) {
 	for _, pattern := range []string{
 		"/tmp/perf-%d.map", "/tmp/perf-%d.map.new", "/tmp/perfinfo-%d.map", "/tmp/jit-%d.dump", "/tmp/jitted-%d-*.so",
 		"/tmp/.java_pid%d", "/tmp/hsperfdata_*/%d", "/tmp/dotnet-diagnostic-%d-*", "/tmp/clr-debug-pipe-%d-*", "/dev/shm/mono.%d",
 	} {
-		paths, _ := filepath.Glob(fmt.Sprintf(pattern, pid))
-		for _, path := range paths {
-			os.Remove(path)
-		}
+		matches, _ := filepath.Glob(fmt.Sprintf(pattern, pid))
+		paths = append(paths, matches...)
 	}
+	return paths
 }
 
 // transcript is a buffer that can be read while it is written.
