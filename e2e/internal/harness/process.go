@@ -56,7 +56,7 @@ func StartCmd(tb testing.TB, cmd *exec.Cmd) *Process {
 		cmd.SysProcAttr = &syscall.SysProcAttr{}
 	}
 	cmd.SysProcAttr.Setpgid = !cmd.SysProcAttr.Setsid
-	cmd.WaitDelay = time.Second // a descendant may keep the pipe open
+	cmd.WaitDelay = time.Second             // a descendant may keep the pipe open
 	earlier := time.Now().Add(-time.Second) // file times are coarse
 	if err := cmd.Start(); err != nil {
 		tb.Fatal(err)
