@@ -54,6 +54,8 @@ func (p *pipeline) closeWindow(end mono.Time) finished {
 		}
 		b.Add(s.Frames, set.pprof, count)
 		samples += count
+		// That its JIT files were looked for proves nothing: a file that could not be opened has that effect too.
+		w.Generates = w.Generates || slices.ContainsFunc(s.Frames, func(l *window.Location) bool { return l.Kind == window.JIT })
 		p.summary.add(w, s, count)
 		p.metrics.countStack(s, count)
 		set.metrics.addCPU(s, p.period.Seconds()*float64(count))

@@ -126,7 +126,7 @@ func testInCluster(t *testing.T) {
 			"/": "shop/checkout/app", "/workloads/all/flamegraph": " [jit]", "/workloads/all/jit": "perf map",
 		} {
 			if page := string(harness.Get(t, local+route)); !strings.Contains(page, want) {
-				t.Errorf("the viewer's %s lacks %s", route, want)
+				t.Errorf("the viewer's %s lacks %s:\n%s", route, want, page)
 			}
 		}
 	})

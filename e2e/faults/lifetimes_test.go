@@ -234,3 +234,31 @@ func TestKillLeavesNothingBehind(t *testing.T) {
 	}
 	expectRun(t, of(n.stored(), p.name), a, a.jit()) // and every file is a valid profile
 }
+
+// A container's first process takes long to exit, and its files are out of reach meanwhile.
+func TestFirstSeenWhileItExits(t *testing.T) {
+	t.Parallel()
+	n := startNode(t, "--profile-address=127.0.0.1:0")
+	viewer := n.Await(`(http://127\.0\.0\.1:\d+/)profile`)[1]
+	s := newStallingFS(t, nil)
+	n.Signal(syscall.SIGSTOP)
+	p := n.admit(lease{
+		name: "exiting", mounts: s.mountOn("remote"), files: []*os.File{s.device},
+		under: []string{"sh", "-c", `exec "$@" 4<remote/file`, "sh"},
+	})
+	t.Cleanup(s.release)
+	p.run(a, p.do("dlopen", "-", a.lib()))
+	must(t, os.Remove(p.path(p.name)))
+	s.stallAt.Store(fuseFlush)
+	p.commands.Close()
+	harness.Eventually(t, "it to close its files", s.stalled.Load)
+	n.Signal(syscall.SIGCONT)
+	n.settle()
+
+	n.expectNoComplaint(p.name)
+	if page := string(harness.Get(t, viewer+"workloads/all/jit")); !strings.Contains(page, "has run no generated code") {
+		t.Errorf("a program whose file is gone counts as a JIT:\n%s", page)
+	}
+	stacks := of(n.finish(), p.name).AtLeast(t, 10)
+	stacks.Expect(t, 80, "give the file and the offset", harness.Matches(p.name+`\+0x`))
+}

@@ -65,6 +65,24 @@ func (h *History) Points(id ID) []Point {
 	return points
 }
 
+// GeneratorCPU adds up, over the chosen windows, the CPU time of each process that generates code.
+func (h *History) GeneratorCPU(during func(start time.Time, duration time.Duration) bool) map[ID]time.Duration {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	cpu := map[ID]time.Duration{}
+	for _, k := range h.windows {
+		if !during(k.start, k.duration) {
+			continue
+		}
+		for id, p := range k.points {
+			for _, s := range p.CPU {
+				cpu[id] += s.Time
+			}
+		}
+	}
+	return cpu
+}
+
 // Sampled is a function of one process, with its own samples.
 type Sampled struct {
 	Function

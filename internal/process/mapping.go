@@ -2,7 +2,6 @@ package process
 
 import (
 	"errors"
-	"fmt"
 	"io/fs"
 	"slices"
 	"sort"
@@ -123,7 +122,7 @@ func (p *Process) OpenByPath(m *Mapping, unchangedSince time.Time) (*targetfs.Fi
 	}
 	if !unchangedSince.IsZero() && f.Opened().Changed.After(unchangedSince) {
 		f.Close()
-		return nil, fmt.Errorf("%s: %w", m.Path, ErrReplaced)
+		return nil, ErrReplaced
 	}
 	return verify(f, m)
 }
@@ -133,7 +132,7 @@ func (p *Process) OpenByPath(m *Mapping, unchangedSince time.Time) (*targetfs.Fi
 func verify(f *targetfs.File, m *Mapping) (*targetfs.File, error) {
 	if uint32(f.Opened().ID.Inode) != uint32(m.File.Inode) {
 		f.Close()
-		return nil, fmt.Errorf("%s: %w", m.Path, ErrReplaced)
+		return nil, ErrReplaced
 	}
 	return f, nil
 }

@@ -125,6 +125,15 @@ func (p *Process) Alive() bool {
 	return stat.state != 'Z' && stat.state != 'X' || stat.threads > 1
 }
 
+// Exiting reports whether the thread through which it is seen has begun to exit, or is gone.
+func (p *Process) Exiting() bool {
+	stat, err := readStat(p.thread)
+	if err != nil {
+		return errors.Is(orGone(err), ErrGone)
+	}
+	return stat.flags&flagExiting != 0
+}
+
 // Memory reads the address space that the process had at the first call, at offsets equal to its addresses.
 func (p *Process) Memory() (io.ReaderAt, error) {
 	if p.memory == nil {

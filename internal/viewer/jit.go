@@ -36,7 +36,7 @@ type recompiledRow struct {
 	URL string
 }
 
-// jitPage shows what one process's compiler is doing: the one that is asked for, or else the newest.
+// jitPage shows what one process's compiler is doing: the one that is asked for, or else the busiest.
 func (v *viewer) jitPage(p *page, out *response) error {
 	if v.history == nil {
 		return needsAgent()
@@ -49,7 +49,7 @@ func (v *viewer) jitPage(p *page, out *response) error {
 		}
 		return notFound("This has run no generated code.")
 	}
-	slices.Reverse(processes)
+	v.sortByCPU(processes, p.Range)
 	asked := cmp.Or(p.request.FormValue("process"), processParameter(processes[0].ID))
 	var body jitView
 	for i, process := range processes {
@@ -79,6 +79,14 @@ func (v *viewer) jitPage(p *page, out *response) error {
 	generated := slices.DeleteFunc(v.sampled(p, asked), func(f *activity.Sampled) bool { return !f.Generated() })
 	body.Hottest = functionRows(p, generated, "process", asked)
 	return v.execute(out, "jit.html", p, body)
+}
+
+// sortByCPU puts first the process that was the busiest in a range, and of equals the newest.
+func (v *viewer) sortByCPU(processes []activity.Process, during span) {
+	cpu := v.history.GeneratorCPU(during.holds)
+	slices.SortFunc(processes, func(a, b activity.Process) int {
+		return cmp.Or(cmp.Compare(cpu[b.ID], cpu[a.ID]), cmp.Compare(b.ID, a.ID))
+	})
 }
 
 func (j *jitView) addCompilations(points []activity.Point, extent span) {

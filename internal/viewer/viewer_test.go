@@ -121,6 +121,29 @@ func TestPages(t *testing.T) {
 	}
 }
 
+func TestJITPageOpensOnTheBusiestProcessOfTheRange(t *testing.T) {
+	m := NewMemory(recent.New(recent.Config{}), 512<<20)
+	for n, samples := range [][]int64{{9, 1}, {1, 2}, {1, 1}} {
+		p := tenSeconds(int64(n), time.Second)
+		w := &activity.Window{Start: time.Unix(0, p.TimeNanos), Duration: 10 * time.Second, Period: time.Second}
+		for i, comm := range []string{"older", "newer"} {
+			w.Reports = append(w.Reports, &activity.Report{
+				Process: activity.Process{ID: activity.ID(1 + i), Comm: comm, Labels: busy(), JIT: activity.JIT{Generates: true}},
+				Leaves:  map[*window.Location]int64{frame(window.JIT, "hot"): samples[i]},
+			})
+		}
+		m.Observe(w)
+		if err := m.Export(p); err != nil {
+			t.Fatal(err)
+		}
+	}
+	for query, want := range map[string]string{"": "older", "?from=1010000&to=1030000": "newer", "?from=1020000&to=1030000": "newer"} {
+		if page := get(m.Viewer("node"), "/workloads/all/jit"+query).Body.String(); !strings.Contains(page, "<h2>"+want) {
+			t.Errorf("%q: want %s, got\n%s", query, want, words(page))
+		}
+	}
+}
+
 func TestBeforeTheFirstWindow(t *testing.T) {
 	page := get(NewMemory(recent.New(recent.Config{}), 512<<20).Viewer("node"), "/").Body.String()
 	if !strings.Contains(page, "still being taken") || !strings.Contains(page, `http-equiv="refresh"`) {

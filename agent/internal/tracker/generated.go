@@ -19,7 +19,7 @@ import (
 // maxSearchedFiles bounds the mapped files whose symbols are searched for a debugger's list.
 const maxSearchedFiles = 512
 
-// generated is the state of a program that has been sampled in generated code.
+// generated is the state of a program that has been sampled in code that no ELF file accounts for.
 type generated struct {
 	sources *jit.Sources
 	polled  uint64 // the tracker's round
@@ -55,7 +55,7 @@ func (p *Program) Generated() *jit.Sources {
 			options.Compiled = func(e jitmaps.Entry) { g.recompiles.Add(e.Name) }
 		}
 		p.generated, g.sources = g, jit.Open(p.process, options)
-		p.Workload.Generates, p.Workload.Backlog = true, true
+		p.Workload.Backlog = true
 		p.inherit()
 	}
 	if p.generated.polled != p.tracker.round {

@@ -61,7 +61,7 @@ func (p *Program) Module(file *space.File) *binaries.Module {
 	if errors.Is(err, stall.ErrStalled) {
 		m.retryAt = mono.Now().Add(retryPause)
 	}
-	if err != nil && !errors.Is(err, objfile.ErrNotELF) && !p.Gone() {
+	if err != nil && !errors.Is(err, objfile.ErrNotELF) && !p.exiting() {
 		p.report(ProblemBinary, fmt.Errorf("%s: %w", file.Path, err))
 	}
 	if p.modules == nil {

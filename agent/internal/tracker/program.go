@@ -183,6 +183,9 @@ func (p *Program) Memory() io.ReaderAt {
 // Gone reports whether the program is known to have ended.
 func (p *Program) Gone() bool { return p.superseded || p.ended != 0 && !p.leaderless }
 
+// exiting is Gone, but asks /proc too, as the event of an exit may not have been read yet.
+func (p *Program) exiting() bool { return p.Gone() || p.process != nil && p.process.Exiting() }
+
 // Ignored reports whether its samples are unwanted.
 func (p *Program) Ignored() bool { return p.ignored }
 

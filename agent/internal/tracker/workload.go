@@ -28,7 +28,7 @@ type Workload struct {
 	// ID is zero until it is sampled.
 	ID     activity.ID
 	Access activity.Access
-	// JIT.Advice is empty if its JIT files were found.
+	// JIT.Advice is empty if its JIT files were found. JIT.Generates is for its reader to set.
 	activity.JIT
 	// Compiled counts the functions that its JIT files have named, which with Backlog are all since it
 	// started. Its reader may reset the two, and Code.
