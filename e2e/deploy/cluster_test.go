@@ -138,10 +138,10 @@ func testInCluster(t *testing.T) {
 		harness.Eventually(t, "samples of both functions", func() bool {
 			time.Sleep(time.Second) // an emulated node has little time for pages
 			hottest := string(harness.Get(t, annotate))
-			return strings.Contains(hottest, "tenant_jit") && strings.Contains(hottest, "count_natively")
+			return strings.Contains(hottest, "tenant_spin") && strings.Contains(hottest, "count_natively")
 		})
 		for function, wants := range map[string][]string{
-			"tenant_jit": {`class="hot"`, "mov $0x10000,%ecx"}, "count_natively": {`class="hot"`, "tenant.c:"},
+			"tenant_spin": {`class="hot"`, "mov $0x10000,%ecx"}, "count_natively": {`class="hot"`, "tenant.c:"},
 		} {
 			page := string(harness.Get(t, annotate+"?f="+function))
 			if slices.ContainsFunc(wants, func(want string) bool { return !strings.Contains(page, want) }) {

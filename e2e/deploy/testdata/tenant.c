@@ -41,12 +41,12 @@ static void count_natively(void) {
 		;
 }
 
-static void announce(const void *code, size_t size) {
+static void announce(const void *code, size_t size, const char *name) {
 	char path[32];
 	struct stat st;
 	sprintf(path, "/tmp/perf-%d.map", getpid());
 	int map = open(path, O_WRONLY | O_CREAT | O_TRUNC, 0600);
-	if (map < 0 || dprintf(map, "%lx %zx tenant_jit\n", (unsigned long)code, size) < 0 || fstat(map, &st))
+	if (map < 0 || dprintf(map, "%lx %zx %s\n", (unsigned long)code, size, name) < 0 || fstat(map, &st))
 		err(1, "%s", path);
 	printf("READY %s uid=%d mode=%o\n", path, st.st_uid, st.st_mode & 0777);
 	fflush(stdout);
@@ -62,7 +62,7 @@ int main(int argc, char **argv) {
 	if (code == MAP_FAILED || zeros < 0)
 		err(1, "set up");
 	memcpy(code, spins ? tenant_spin : tenant_jit, size);
-	announce(code, size);
+	announce(code, size, spins ? "tenant_spin" : "tenant_jit");
 
 	for (clock_t end = atof(argv[1]) * CLOCKS_PER_SEC; clock() < end;)
 		for (int i = 0; i < 100; i++)

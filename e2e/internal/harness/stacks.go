@@ -128,7 +128,7 @@ func (ss Stacks) Expect(tb testing.TB, percent float64, what string, conditions 
 	tb.Helper()
 	got := ss.Percent(conditions...)
 	if got >= percent {
-		tb.Logf("%.1f%% of %d samples %s", got, ss.Samples(), what)
+		tb.Logf("%.1f%% of %d samples %s, want %g%%", got, ss.Samples(), what, percent)
 		return
 	}
 	others := ss.Where(func(s Stack) bool { return len(Stacks{s}.Where(conditions...)) == 0 })
