@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/jitprof/jitprof/e2e/internal/harness"
 )
@@ -17,6 +18,8 @@ import (
 // must run jit_a and jit_b for a stint each.
 func TestJITFiles(t *testing.T) {
 	const other = arena + 64
+	// A map's entry counts from up to two ticks before it is written, so old code must have stopped by then.
+	const retirement = 50 * time.Millisecond
 	both := func(p *tenant, compile func(variant, int64), first, second int64) {
 		compile(a, first)
 		p.run(a, first)
@@ -34,6 +37,7 @@ func TestJITFiles(t *testing.T) {
 			p.compileToMap(a, arena)
 			p.run(a, arena)
 			n.awaitOpen(p, p.mapName())
+			time.Sleep(retirement)
 			p.compileToMap(b, arena+4)
 			p.run(b, arena+4)
 		}},

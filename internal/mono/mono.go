@@ -23,13 +23,6 @@ func SinceBoot() time.Duration { return read(unix.CLOCK_BOOTTIME) }
 // CPU reads the time for which this process has run.
 func CPU() time.Duration { return read(unix.CLOCK_PROCESS_CPUTIME_ID) }
 
-// Tick returns the resolution of the clock that stamps files.
-func Tick() time.Duration {
-	var ts unix.Timespec
-	_ = unix.ClockGetres(unix.CLOCK_REALTIME_COARSE, &ts) // fails only for an unknown clock
-	return time.Duration(ts.Nano())
-}
-
 func read(clock int32) time.Duration {
 	var ts unix.Timespec
 	_ = unix.ClockGettime(clock, &ts) // fails only for an unknown clock

@@ -59,8 +59,9 @@ func (f *File) Refresh(w *Writer, now mono.Time) (size int64, changed mono.Time,
 		}
 	}
 	if diskChanged {
-		// A file's time is up to a tick early. Where the caller was woken by the change, now is closer.
-		f.changed = min(max(mono.FromWall(disk.Changed).Add(mono.Tick()), f.refreshed+1), now) // never the last value again
+		// A file's time is up to two ticks early, which is the safe side: a JIT runs new code as soon as it has
+		// told of it, but reuses an address only long after the old code last ran.
+		f.changed = min(max(mono.FromWall(disk.Changed), f.refreshed+1), now) // never the last value again
 	}
 	f.refreshed = now
 	return f.size(), f.changed, nil

@@ -51,8 +51,8 @@ func TestView(t *testing.T) {
 		s.do("put two", "flush -")
 		after := mono.Now()
 		s.skipped = time.Hour
-		// The kernel stamps files with a clock that lags by a tick, or more on a busy machine, and Refresh adds one.
-		if second := s.expect("onetwo"); second < before.Add(-20*time.Millisecond) || second > after.Add(mono.Tick()) || s.expect("onetwo") != second {
+		// The kernel stamps files with a clock that lags by up to two ticks, or more on a busy machine.
+		if second := s.expect("onetwo"); second < before.Add(-20*time.Millisecond) || second > after || s.expect("onetwo") != second {
 			t.Errorf("written in [%d, %d], but changed at %d", before, after, second)
 		}
 	})
