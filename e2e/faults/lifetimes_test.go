@@ -67,6 +67,29 @@ func TestPIDReuse(t *testing.T) {
 	}
 }
 
+// Each owner of the PID runs to its last moment, and the next starts the map afresh within a tick of that.
+func TestNextOwnerOfAPIDRenamesNothing(t *testing.T) {
+	t.Parallel()
+	const pid, owners = 5000, 20
+	n := startNestedNode(t)
+	p := n.admit(lease{name: "succession", under: n.inside()})
+	for owner := range owners {
+		v := []variant{a, b}[owner%2]
+		p.greet(p.do("fork", pid))
+		p.generate(v, arena)
+		must(t, os.WriteFile(p.path(p.mapName()), mapLine(arena, v.jit()), 0o644))
+		p.runFor(v, arena, stint/owners)
+		n.settle()
+		p.runFor(v, arena, stint/owners)
+		p.do("exit")
+	}
+	stacks := of(n.finish(), p.name)
+	for _, v := range []variant{a, b} {
+		expectNothingWrong(t, stacks, v, v.jit())
+		stacks.Where(harness.Calls(v.caller(), v.jit())).AtLeast(t, int64(stint.Seconds()*hz/2))
+	}
+}
+
 func TestMainThreadExitsFirst(t *testing.T) {
 	t.Parallel()
 	n := startNode(t)

@@ -14,6 +14,9 @@ import (
 	"github.com/jitprof/jitprof/jitmaps"
 )
 
+// clockError is how early a file's time can be: two ticks of the slowest kernel.
+const clockError = 20 * time.Millisecond
+
 // perfMap follows the name /tmp/perf-PID.map, to whatever file it leads.
 type perfMap struct {
 	process *process.Process
@@ -25,6 +28,8 @@ type perfMap struct {
 	content              *stdiotail.File
 	follower             *jitmaps.MapFollower
 	nameWatch, fileWatch *wake.Watch
+	// changed is the content's last time of change, and dated the time that its entries got.
+	changed, dated mono.Time
 	// passedOver is the state of a file that was not taken. It gets another look when it changes.
 	passedOver    targetfs.Info
 	whyPassedOver error
@@ -68,12 +73,23 @@ func (m *perfMap) poll(writer *stdiotail.Writer, now mono.Time) (more bool, err 
 	}
 	size, changed, readErr := m.content.Refresh(writer, now)
 	if readErr == nil {
-		more, readErr = m.follower.Poll(size, changed)
+		more, readErr = m.follower.Poll(size, m.date(changed, now))
 	}
 	if readErr != nil {
 		err = fmt.Errorf("read /tmp/%s: %w", m.name, readErr)
 	}
 	return more, err
+}
+
+// date errs on the late side once the PID is free. The change may then be of its next owner, and must
+// not rename the process's last samples.
+func (m *perfMap) date(changed, now mono.Time) mono.Time {
+	if changed != m.changed {
+		if m.changed, m.dated = changed, changed; m.process.Reaped() {
+			m.dated = min(changed.Add(clockError), now)
+		}
+	}
+	return m.dated
 }
 
 // follow switches to the file that the name leads to. If there is none, a deleted one stays.
@@ -116,7 +132,7 @@ func (m *perfMap) follow() error {
 // isLeftOver recognises the map of an earlier process with the same PID. A step of the wall clock
 // makes a live map look as old, so one that the process holds open is believed.
 func (m *perfMap) isLeftOver(info targetfs.Info) bool {
-	const clockError, descriptors = 20 * time.Millisecond, 256
+	const descriptors = 256
 	if !info.Changed.Before(m.options.Began.Wall().Add(-clockError)) {
 		return false
 	}

@@ -134,6 +134,12 @@ func (p *Process) Exiting() bool {
 	return stat.flags&flagExiting != 0
 }
 
+// Reaped reports whether nothing is left of it, so that its PID can be another's.
+func (p *Process) Reaped() bool {
+	_, err := p.proc.EntryInfo("stat")
+	return errors.Is(orGone(err), ErrGone)
+}
+
 // Memory reads the address space that the process had at the first call, at offsets equal to its addresses.
 func (p *Process) Memory() (io.ReaderAt, error) {
 	if p.memory == nil {
